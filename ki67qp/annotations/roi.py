@@ -1,0 +1,59 @@
+"""The region that a count is limited to."""
+
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+import shapely
+from shapely import MultiPolygon, Polygon
+
+from ..errors import RegionError
+from ..geometry import Box, areas_in, snapped
+from .annotation import Annotation
+from .geojson import read_geojson
+
+
+@dataclass(frozen=True)
+class Roi:
+    """Valid polygons, and where they came from."""
+
+    source: str
+    area: MultiPolygon
+
+    def within(self, image: Box, name: str) -> MultiPolygon:
+        """Clip to an image. A part that misses it shows that the region is another image's."""
+        frame = shapely.box(*image)
+        clipped = snapped(self.area.geoms, frame)
+        if clipped.is_empty or not shapely.intersects(self.area.geoms, frame).all():
+            cause = f"a region of {self.source} lies outside the image ({image.x1} x {image.y1} px)"
+            raise RegionError(name, cause, "Give regions drawn on this image, in its pixels")
+        return clipped
+
+
+RoiLike: TypeAlias = str | PathLike[str] | shapely.Geometry | Roi
+
+
+def read_roi(roi: RoiLike) -> Roi:
+    """Join every area of a GeoJSON file or a shape, less those of the class `Ignore*`."""
+    if isinstance(roi, Roi):
+        return roi
+    if isinstance(roi, shapely.Geometry):
+        source, annotations = "roi", [Annotation(roi)]
+    else:
+        source, annotations = str(roi), read_geojson(Path(roi))
+    kept: list[Polygon] = []
+    ignored: list[Polygon] = []
+    for annotation in annotations:
+        if not (np.abs(shapely.get_coordinates(annotation.geometry)) < 1e9).all():
+            raise RegionError(
+                source, "a coordinate is not a usable number", "Draw the region again"
+            )
+        is_ignored = (annotation.class_name or "").strip("* ").lower() == "ignore"
+        (ignored if is_ignored else kept).extend(areas_in(shapely.force_2d(annotation.geometry)))
+    area = MultiPolygon(areas_in(shapely.union_all(kept).difference(shapely.union_all(ignored))))
+    if area.is_empty:
+        remedy = "Give at least one polygon, rectangle or ellipse that is not classed Ignore*"
+        raise RegionError(source, "it holds no area to count in", remedy)
+    return Roi(source, area)

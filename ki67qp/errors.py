@@ -1,0 +1,27 @@
+"""The errors that a user can act on. Each message is one line: file, cause, remedy."""
+
+
+class Ki67Error(Exception):
+    """The base of every error that ki67qp raises for bad input."""
+
+    def __init__(self, source: object, cause: object, remedy: str) -> None:
+        super().__init__(str(source), str(cause), remedy)
+
+    def __str__(self) -> str:
+        return " ".join("{}: {}. {}.".format(*self.args).splitlines())
+
+
+class SlideError(Ki67Error):
+    """An image cannot be read or scored."""
+
+
+class RegionError(Ki67Error):
+    """A region cannot be read, or does not fit the image."""
+
+
+class ModelError(Ki67Error):
+    """A model does not keep the contract."""
+
+
+class OutputError(Ki67Error):
+    """Results cannot be written, or would overwrite someone else's file."""

@@ -1,0 +1,127 @@
+"""Boxes, the tile grid, and the step from maps to polygons.
+
+Coordinates are continuous, as in QuPath: pixel (0, 0) spans 0 to 1 and has its centre at 0.5.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import contourpy
+import numpy as np
+import shapely
+from numpy.typing import ArrayLike, NDArray
+from shapely import MultiPolygon, Polygon
+
+# QuPath snaps coordinates to this grid on import, so shapes must be valid on it.
+PRECISION_PX = 0.01
+
+
+class Box(NamedTuple):
+    """Whole pixels from (x0, y0) up to, and not including, (x1, y1)."""
+
+    x0: int
+    y0: int
+    x1: int
+    y1: int
+
+    @property
+    def width(self) -> int:
+        return max(0, self.x1 - self.x0)
+
+    @property
+    def height(self) -> int:
+        return max(0, self.y1 - self.y0)
+
+    @classmethod
+    def around(cls, bounds: Sequence[float], scale: float, step: int = 1) -> "Box":
+        """The least box with corners on multiples of `step` that holds `bounds` times `scale`."""
+        steps = np.multiply(bounds, scale / step)
+        return cls(*(int(v) * step for v in (*np.floor(steps[:2]), *np.ceil(steps[2:]))))
+
+    def grown(self, margin: int) -> "Box":
+        return Box(self.x0 - margin, self.y0 - margin, self.x1 + margin, self.y1 + margin)
+
+    def overlap(self, other: "Box") -> "Box":
+        """What both boxes hold; it has no width or no height if they are apart."""
+        x0, y0 = max(self.x0, other.x0), max(self.y0, other.y0)
+        return Box(x0, y0, max(x0, min(self.x1, other.x1)), max(y0, min(self.y1, other.y1)))
+
+    def slices(self, within: "Box | None" = None) -> tuple[slice, slice]:
+        """Index this box in an array that holds `within`, or that starts at the origin."""
+        x, y = within[:2] if within else (0, 0)
+        return slice(self.y0 - y, self.y1 - y), slice(self.x0 - x, self.x1 - x)
+
+    def tiles(self, side: int) -> Iterator["Box"]:
+        """Cut the box into tiles, row by row. Each pixel is in exactly one.
+
+        >>> [tuple(tile) for tile in Box(0, 0, 5, 3).tiles(3)]
+        [(0, 0, 3, 3), (3, 0, 5, 3)]
+        """
+        for y in range(self.y0, self.y1, side):
+            for x in range(self.x0, self.x1, side):
+                yield Box(x, y, x + side, y + side).overlap(self)
+
+
+def polygons_above(values: ArrayLike, level: float, box: Box) -> list[Polygon]:
+    """Outline where `values` exceed `level`, between the centres of the pixels of `box`."""
+    x, y = np.arange(box.x0, box.x1) + 0.5, np.arange(box.y0, box.y1) + 0.5
+    contours = contourpy.contour_generator(x, y, values, fill_type="OuterOffset")
+    polygons = []
+    for points, offsets in zip(*contours.filled(level, np.inf), strict=True):
+        shell, *holes = np.split(points, offsets[1:-1])
+        polygons.append(Polygon(shell, holes))
+    return polygons
+
+
+def areas_in(shapes: ArrayLike) -> list[Polygon]:
+    """The valid polygons that make up `shapes`. Self-crossing outlines keep their area."""
+    parts = shapely.get_parts(shapes)
+    broken = ~shapely.is_valid(parts)  # repair is slow for a polygon with many holes
+    parts[broken] = shapely.make_valid(parts[broken], method="structure", keep_collapsed=False)
+    parts = shapely.get_parts(shapely.get_parts(parts))
+    return [part for part in parts if isinstance(part, Polygon) and not part.is_empty]
+
+
+def without_specks(polygons: Iterable[Polygon], least_area: float) -> list[Polygon]:
+    """Drop the polygons, and fill the holes, that are smaller than `least_area`."""
+    return [
+        Polygon(p.exterior, [hole for hole in p.interiors if Polygon(hole).area >= least_area])
+        for p in polygons
+        if Polygon(p.exterior).area >= least_area
+    ]
+
+
+def snapped(polygons: Sequence[Polygon], within: shapely.Geometry) -> MultiPolygon:
+    """Clip disjoint polygons, snap them to QuPath's grid, and put them in a fixed order."""
+    clipped = MultiPolygon(areas_in(shapely.intersection(MultiPolygon(polygons), within)))
+    return MultiPolygon(areas_in(shapely.set_precision(clipped, PRECISION_PX))).normalize()
+
+
+def locate(
+    polygons: Sequence[Polygon], x: NDArray[np.floating], y: NDArray[np.floating]
+) -> NDArray[np.int32]:
+    """For each point, the index of a polygon that holds or touches it, or -1."""
+    found = np.full(len(x), -1, np.int32)
+    order = np.argsort(x)
+    x, y = x[order], y[order]
+    for index, polygon in enumerate(polygons):
+        x0, y0, x1, y1 = polygon.bounds
+        first, last = np.searchsorted(x, x0), np.searchsorted(x, x1, "right")
+        near = first + np.flatnonzero((y[first:last] >= y0) & (y[first:last] <= y1))
+        shapely.prepare(polygon)
+        found[order[near[shapely.intersects_xy(polygon, x[near], y[near])]]] = index
+    return found
+
+
+def ellipse_points(
+    major: NDArray[np.floating],
+    minor: NDArray[np.floating],
+    angle_deg: NDArray[np.floating],
+    on_circle: NDArray[np.complexfloating],
+) -> NDArray[np.complexfloating]:
+    """Map K points of the unit disc into N ellipses, as (N, K) offsets x + iy from the centres.
+
+    `major` and `minor` are whole axes. The angle turns from the x axis toward the y axis.
+    """
+    upright = np.outer(major / 2, on_circle.real) + 1j * np.outer(minor / 2, on_circle.imag)
+    return np.asarray(upright * np.exp(1j * np.radians(angle_deg))[:, None])

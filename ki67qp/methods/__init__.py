@@ -1,0 +1,1 @@
+"""Ways to score a slide, composed of stages around one tile loop."""

@@ -1,0 +1,1 @@
+"""What is written for a result: tables, GeoJSON, the overlay and the report."""

@@ -1,0 +1,75 @@
+"""Write GeoJSON that every QuPath from 0.4 to 0.7 imports.
+
+One bad feature fails a whole import. So a class always has its colour, no value is null, NaN or
+text where a number belongs, and shapes are valid after rounding.
+"""
+
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from shapely.geometry import mapping
+
+from ..results import IMMUNE, NEGATIVE, POSITIVE, STROMA, TUMOUR, Count, Result
+
+Feature = dict[str, Any]
+
+# QuPath's own, so that an import does not recolour the user's classes.
+COLOURS = {
+    TUMOUR: (200, 0, 0),
+    POSITIVE: (200, 50, 50),
+    NEGATIVE: (90, 90, 180),
+    IMMUNE: (160, 90, 160),
+    STROMA: (150, 200, 150),
+}
+BATCH = 10_000
+
+
+def region_features(result: Result) -> Iterator[Feature]:
+    """An annotation for each tumour region, with its counts."""
+    region, names = result.nuclei["region"], result.nuclei["class"]
+    positives, negatives = (
+        np.bincount(region[names == name], minlength=len(result.tumour.geoms) + 1).tolist()
+        for name in (POSITIVE, NEGATIVE)
+    )
+    for number, polygon in enumerate(result.tumour.geoms, 1):
+        count = Count(positives[number], negatives[number])
+        measurements: dict[str, float] = {
+            "ki67qp: region": number,
+            "ki67qp: positive": count.positive,
+            "ki67qp: negative": count.negative,
+        }
+        if count.index_percent is not None:
+            measurements["ki67qp: index_percent"] = round(count.index_percent, 2)
+        yield _feature("annotation", mapping(polygon), TUMOUR, measurements)
+
+
+def nucleus_features(result: Result) -> Iterator[Feature]:
+    """A detection for each nucleus, with its outline."""
+    for start in range(0, len(result.nuclei), BATCH):
+        rows = slice(start, start + BATCH)
+        part, rings = result.nuclei.iloc[rows], result.outlines(rows).round(2).tolist()
+        for ring, name, dab in zip(rings, part["class"], part["dab_od"], strict=True):
+            geometry = {"type": "Polygon", "coordinates": [ring]}
+            yield _feature("detection", geometry, name, {"ki67qp: dab_od": dab})
+
+
+def _feature(kind: str, geometry: Feature, name: str, measurements: dict[str, float]) -> Feature:
+    properties = {
+        "objectType": kind,
+        "classification": {"name": name, "color": COLOURS[name]},
+        "measurements": measurements,
+    }
+    return {"type": "Feature", "geometry": geometry, "properties": properties}
+
+
+def write_features(features: Iterable[Feature], path: Path) -> None:
+    """Stream a FeatureCollection, one feature to a line."""
+    encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+    with path.open("w", encoding="utf-8") as file:
+        file.write('{"type":"FeatureCollection","features":[')
+        for index, feature in enumerate(features):
+            file.write((",\n" if index else "\n") + encode(feature))
+        file.write("\n]}\n")

@@ -1,0 +1,72 @@
+"""Draw a result over its image."""
+
+import cv2
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw, ImageFont
+
+from ..results import IMMUNE, NEGATIVE, NUCLEUS_CLASSES, POSITIVE, STROMA, Result
+
+# Chosen to stay apart with the common kinds of colour blindness, and to show on blue and brown.
+COLOURS = {
+    POSITIVE: (255, 60, 30),
+    NEGATIVE: (0, 80, 220),
+    IMMUNE: (0, 190, 150),
+    STROMA: (110, 110, 110),
+    "Tumor region": (255, 190, 0),
+    "ROI": (0, 0, 0),
+}
+LEAST_SIDE_PX = 1400
+# In larger pixels a nucleus is drawn as a dot.
+COARSEST_OUTLINE_MPP = 1.0
+_FRACTION_BITS = 4
+
+
+def draw_overlay(result: Result) -> Image.Image:
+    """Return the picture with regions and nuclei marked, above a caption and a key."""
+    picture = result.picture
+    zoom = min(4, -(-LEAST_SIDE_PX // max(picture.rgb.shape)))
+    rgb = cv2.resize(picture.rgb, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
+    scale = zoom / picture.downsample
+
+    def placed(points: NDArray[np.float64]) -> NDArray[np.float64]:
+        return (points - picture.origin) * scale
+
+    def outline(rings: list[NDArray[np.float64]], name: str, width: int) -> None:
+        # OpenCV takes fixed-point coordinates, with whole numbers at pixel centres.
+        fixed = [((placed(ring) - 0.5) * 2**_FRACTION_BITS).astype(np.int32) for ring in rings]
+        cv2.polylines(rgb, fixed, True, COLOURS[name], width, cv2.LINE_AA, _FRACTION_BITS)
+
+    close_up = result.mpp / scale <= COARSEST_OUTLINE_MPP
+    if close_up:
+        outlines = result.outlines()
+        for name in reversed(NUCLEUS_CLASSES):
+            width = 2 if name == POSITIVE and zoom > 1 else 1
+            outline(list(outlines[result.nuclei["class"] == name]), name, width)
+    else:
+        # All classes are drawn in one pass, so that none covers the others.
+        x, y = placed(result.nuclei[["x", "y"]].to_numpy()).astype(int).T
+        colours = np.array([COLOURS[name] for name in NUCLEUS_CLASSES], np.uint8)
+        at = y.clip(0, rgb.shape[0] - 1), x.clip(0, rgb.shape[1] - 1)
+        rgb[at] = colours[result.nuclei["class"].cat.codes]
+    for name, area in [("Tumor region", result.tumour), ("ROI", result.roi)]:
+        rings = shapely.get_rings(shapely.get_parts(area))
+        outline([shapely.get_coordinates(ring) for ring in rings], name, 2 if close_up else 1)
+    return _captioned(Image.fromarray(rgb), result)
+
+
+def _captioned(picture: Image.Image, result: Result) -> Image.Image:
+    width = max(picture.width, 900)
+    unit = width // 70
+    page = Image.new("RGB", (width, picture.height + 5 * unit), "white")
+    page.paste(picture)
+    draw, font = ImageDraw.Draw(page), ImageFont.load_default(unit)
+    x, y = float(unit), picture.height + 3 * unit
+    draw.text((x, y - 2 * unit), f"{result}. Research use only.", "black", font)
+    for name, colour in COLOURS.items():
+        if name != "ROI" or result.roi is not None:
+            draw.ellipse((x, y, x + unit, y + unit), colour)
+            draw.text((x + 1.4 * unit, y), name, "black", font)
+            x += 3.4 * unit + font.getlength(name)
+    return page

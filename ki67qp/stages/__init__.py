@@ -1,0 +1,1 @@
+"""Steps of the analysis: arrays in, arrays out, and no knowledge of files or tiles."""

@@ -1,0 +1,75 @@
+"""Tell tissue from glass on an overview of the slide."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+SMOOTHING_UM = 2.0
+MARGIN_UM = 40.0
+# Tissue differs from glass by this share of the light in at least one channel.
+LEAST_CONTRAST = 0.025
+
+
+def _smooth(rgb: NDArray[np.uint8], mpp: float) -> NDArray[np.uint8]:
+    size = 2 * round(SMOOTHING_UM / mpp / 2) + 1
+    return np.asarray(cv2.blur(rgb, (size, size)))
+
+
+def background_colour(rgb: NDArray[np.uint8], mpp: float) -> NDArray[np.float32]:
+    """Estimate the colour of unstained glass.
+
+    Parameters
+    ----------
+    rgb : (H, W, 3) uint8
+    mpp : float
+        Pixel size of `rgb` in µm.
+
+    Returns
+    -------
+    (3,) float32
+        The median of the brightest 3 % of pixels. Pure white is left out, as scanners and
+        exports use it for what they did not scan.
+
+    Examples
+    --------
+    >>> rgb = np.full((40, 40, 3), (230, 228, 210), np.uint8)
+    >>> rgb[:20] = (120, 130, 180)
+    >>> background_colour(rgb, mpp=2).tolist()
+    [230.0, 228.0, 210.0]
+    """
+    step = max(1, round(np.sqrt(rgb.size / 1e6)))
+    pixels = _smooth(rgb, mpp)[::step, ::step].reshape(-1, 3)
+    brightness = pixels.sum(axis=1)
+    scanned = (brightness > 0) & (brightness < 3 * 255)
+    if not scanned.any():
+        return np.full(3, 255, np.float32)
+    brightest = scanned & (brightness >= np.percentile(brightness[scanned], 97))
+    return np.median(pixels[brightest], axis=0).clip(1).astype(np.float32)
+
+
+def tissue_mask(
+    rgb: NDArray[np.uint8], mpp: float, background: NDArray[np.float32]
+) -> NDArray[np.bool_]:
+    """Mark where there may be tissue.
+
+    The mask only saves work, so it errs on the side of tissue: a fixed, low contrast keeps fat
+    and pale stroma that Otsu's threshold would lose, and a margin covers the gaps in them.
+
+    Parameters
+    ----------
+    rgb : (H, W, 3) uint8
+    mpp : float
+        Pixel size of `rgb` in µm.
+    background : (3,) float32
+        The colour of glass.
+
+    Returns
+    -------
+    (H, W) bool
+    """
+    smooth = _smooth(rgb, mpp)
+    glass = cv2.inRange(smooth, background.astype(float) * (1 - LEAST_CONTRAST), np.full(3, 255.0))
+    unscanned = cv2.inRange(smooth, np.zeros(3), np.zeros(3))
+    size = 2 * int(np.ceil(MARGIN_UM / mpp)) + 1
+    tissue = ((glass == 0) & (unscanned == 0)).astype(np.uint8)
+    return np.asarray(cv2.dilate(tissue, np.ones((size, size), np.uint8)) > 0)

@@ -1,0 +1,1 @@
+"""Training of the default model. Nothing else in the project imports torch."""

@@ -1,0 +1,59 @@
+"""Write a trained network as ONNX, with the metadata that ki67qp checks at load."""
+
+import math
+import warnings
+from pathlib import Path
+
+import onnx
+import torch
+from torch import Tensor, nn
+
+from ki67qp.models import OUTPUTS, ModelSpec
+
+from .fields import MPP
+from .network import ALIGN_PX, HALO_PX, MEAN, STD, Network
+
+
+class _Deployed(nn.Module):
+    """Turns logits into probabilities, and the radius from pixels into µm."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+        self.to_um = torch.tensor([math.log(MPP), 0, 0]).view(1, 3, 1, 1)
+
+    def forward(self, image: Tensor) -> tuple[Tensor, ...]:
+        out = self.network(image)
+        out |= {name: out[name].sigmoid() for name in ("centre", "positive", "tumour")}
+        out["classes"] = out["classes"].softmax(1)
+        out["shape"] = out["shape"] + self.to_um
+        return tuple(out[name] for name in OUTPUTS)
+
+
+def export(network: Network, path: Path, centre_threshold: float) -> None:
+    """Save `network` at `path`."""
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        torch.onnx.export(
+            _Deployed(network).eval(),
+            (torch.zeros(1, 3, 64, 64),),
+            path,
+            input_names=["image"],
+            output_names=list(OUTPUTS),
+            dynamic_axes={
+                name: {2: f"{name}_height", 3: f"{name}_width"} for name in ("image", *OUTPUTS)
+            },
+            opset_version=17,
+            dynamo=False,
+        )
+    spec = ModelSpec(
+        mpp=MPP,
+        mean=(MEAN,) * 3,
+        std=(STD,) * 3,
+        classes=("Tumor", "Immune cells", "Stroma"),
+        halo_px=HALO_PX,
+        align_px=ALIGN_PX,
+        centre_threshold=centre_threshold,
+    )
+    model = onnx.load(path)
+    onnx.helper.set_model_props(model, {"ki67qp": spec.model_dump_json()})
+    onnx.save(model, path)

@@ -1,0 +1,46 @@
+from pathlib import Path
+
+import pytest
+import tifffile
+from hypothesis import settings
+
+import ki67qp
+from ki67qp.demo import MPP, draw_slide
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(__file__).resolve().parents[2] / "shared"
+    if not (folder / "data/manifest.csv").exists():
+        pytest.skip("the reference files in ../shared are not here")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def field():
+    """A synthetic field at 0.5 µm per pixel, with tumour, stroma, lymphocytes and glass."""
+    rgb, _ = draw_slide(1000, 760, seed=3)
+    rgb.flags.writeable = False
+    return rgb
+
+
+@pytest.fixture(scope="session")
+def result(field):
+    return ki67qp.score(field, mpp=MPP)
+
+
+@pytest.fixture
+def save_tiff(tmp_path):
+    """Write a TIFF with its pixel size in the resolution tags."""
+
+    def save(name, pixels, mpp=MPP, **options):
+        path = tmp_path / name
+        path.parent.mkdir(exist_ok=True)
+        tags = {"resolution": (1e4 / mpp,) * 2, "resolutionunit": "CENTIMETER"} if mpp else {}
+        tifffile.imwrite(path, pixels, **(tags | options))
+        return path
+
+    return save

@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+import shapely
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ki67qp.geometry import Box, areas_in, locate, polygons_above, snapped, without_specks
+
+corners, sides, seeds = st.integers(-40, 40), st.integers(1, 50), st.integers(0, 10**6)
+boxes = st.builds(lambda x, y, w, h: Box(x, y, x + w, y + h), corners, corners, sides, sides)
+
+
+@given(boxes, sides)
+def test_tiles_hold_each_pixel_once(box, side):
+    seen = np.zeros((box.height, box.width), int)
+    for tile in box.tiles(side):
+        assert 0 < tile.width <= side and 0 < tile.height <= side
+        seen[tile.slices(box)] += 1
+    assert (seen == 1).all()
+
+
+@given(boxes, boxes)
+def test_overlap_has_the_area_of_the_intersection(a, b):
+    overlap = a.overlap(b)
+    assert overlap.width * overlap.height == (shapely.box(*a) & shapely.box(*b)).area
+
+
+@given(boxes, st.floats(0.1, 5), st.integers(1, 32))
+def test_box_around_is_aligned_and_tight(box, scale, step):
+    around, exact = np.array(Box.around(box, scale, step)), np.multiply(box, scale)
+    slack = (around - exact) * [-1, -1, 1, 1]
+    assert not (around % step).any()
+    assert ((slack > -1e-9) & (slack < step + 1e-9)).all()
+
+
+@given(seeds, sides, sides, st.booleans())
+def test_polygons_are_valid_and_hold_exactly_the_high_pixels(seed, width, height, binary):
+    values = np.random.default_rng(seed).random((height, width))
+    values = np.pad(values.round() if binary else 0.2 + 0.5 * values.round() + 0.1 * values, 1)
+    box = Box(3, -2, width + 5, height)
+    regions = snapped(areas_in(polygons_above(values, 0.5, box)), shapely.box(*box))
+    y, x = np.mgrid[box.y0 : box.y1, box.x0 : box.x1].reshape(2, -1) + 0.5
+    assert regions.is_valid
+    assert np.array_equal(locate(regions.geoms, x, y) >= 0, values.ravel() > 0.5)
+
+
+@given(seeds)
+def test_locate_agrees_with_shapely(seed):
+    rng = np.random.default_rng(seed)
+    discs = shapely.buffer(shapely.points(rng.uniform(0, 50, (12, 2))), 6)
+    polygons = areas_in(shapely.union_all(discs[:8]) - shapely.union_all(discs[8:]))
+    x, y = rng.uniform(0, 50, (2, 300))
+    found = locate(polygons, x, y)
+    for index, polygon in enumerate(polygons):
+        assert np.array_equal(found == index, shapely.intersects_xy(polygon, x, y))
+
+
+def test_specks_go_and_large_holes_stay():
+    holed = shapely.box(0, 0, 20, 20) - shapely.box(1, 1, 2, 2) - shapely.box(5, 5, 15, 15)
+    (kept,) = without_specks([holed, shapely.box(30, 30, 32, 32)], 10)
+    assert (kept.area, len(kept.interiors)) == (300, 1)
+
+
+def test_a_bow_tie_keeps_both_halves():
+    halves = areas_in(shapely.Polygon([(0, 0), (10, 10), (10, 0), (0, 10)]))
+    assert sum(half.area for half in halves) == pytest.approx(50)

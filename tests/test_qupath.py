@@ -1,0 +1,48 @@
+"""Checks against QuPath's own code. Set PAQUO_QUPATH_DIR to choose the installation."""
+
+import warnings
+from collections import Counter
+
+import numpy as np
+import pytest
+import shapely
+
+import ki67qp
+
+pytestmark = pytest.mark.qupath
+
+
+@pytest.fixture(scope="module")
+def java():
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            from paquo import java
+        except (ImportError, ValueError) as error:
+            pytest.skip(f"paquo finds no QuPath ({error})")
+    java.LogManager.setError()
+    return java
+
+
+@pytest.mark.parametrize("case", ["whole", "roi", "real", "no tumour"])
+def test_geojson_imports(java, request, save_tiff, field, tmp_path, case):
+    image = save_tiff("a.tif", field[:30, :30] if case == "no tumour" else field)
+    if case == "real":
+        image = request.getfixturevalue("shared") / "data/os2/hamamatsu.ome.tif"
+    star = shapely.Polygon(np.random.default_rng(0).uniform(0, 760, (40, 2)))
+    roi = star if case == "roi" else None
+    result = ki67qp.score(image, roi=roi)
+    (outcome,) = ki67qp.score_many(image, tmp_path / "out", roi=roi, outlines=True)
+    regions, nuclei = (
+        list(java.PathIO.readObjects(java.File(str(outcome.folder / name))))
+        for name in ["annotations.geojson", "nuclei.geojson"]
+    )
+
+    assert all(r.isAnnotation() and str(r.getPathClass()) == "Tumor" for r in regions)
+    areas = [region.getROI().getArea() for region in regions]
+    assert areas == pytest.approx([p.area for p in result.tumour.geoms], rel=1e-3, abs=0.1)
+    assert sum(r.getMeasurementList().get("ki67qp: positive") for r in regions) == result.positive
+    assert all(nucleus.isDetection() for nucleus in nuclei)
+    assert Counter(str(n.getPathClass()) for n in nuclei) == Counter(result.nuclei["class"])
+    assert [n.getROI().getCentroidX() for n in nuclei] == pytest.approx(
+        list(result.nuclei["x"]), abs=0.05
+    )
