@@ -17,11 +17,11 @@ from scipy.sparse.csgraph import maximum_bipartite_matching
 from scipy.spatial.distance import cdist
 
 import ki67qp
-from ki67qp.results import NEGATIVE, POSITIVE, Count
+from ki67qp.results import LEAST_NUCLEI, NEGATIVE, POSITIVE, Count
 
 FOLDS = Path(__file__).parent / "folds"
 MATCH_UM = 6
-LEAST_NUCLEI = 50
+LEAST_LABELS = 50
 
 
 def read_points(path: Path) -> pd.DataFrame:
@@ -40,8 +40,8 @@ def accuracy(fields: Iterable[tuple[pd.DataFrame, pd.DataFrame, float]]) -> dict
     """Measure (found, true, mpp) fields. A field that gets no index counts as 100 points off."""
     errors, tallies = [], {POSITIVE: np.zeros(2), NEGATIVE: np.zeros(2)}
     for found, true, mpp in fields:
-        if sum(Count.of(true)) >= LEAST_NUCLEI:
-            index = Count.of(found).index_percent
+        if sum(Count.of(true)) >= LEAST_LABELS:
+            index = Count.of(found).index_percent if sum(Count.of(found)) >= LEAST_NUCLEI else None
             errors.append(100 if index is None else index - Count.of(true).index_percent)
         for name, tally in tallies.items():
             a, b = (

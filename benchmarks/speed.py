@@ -94,9 +94,8 @@ def main() -> None:
                 api, nuclei = pool.submit(time_api, slide).result()
             cli, memory = time_command("score", slide, "--out", out)
             outlines, _ = time_command("score", slide, "--out", out, "--outlines")
-        print(
-            f"| {name} | {nuclei:,} | {api:.2f} s | {cli:.1f} s | {memory:.2f} GB | {outlines:.1f} s |"
-        )
+        times = f"{api:.2f} s | {cli:.1f} s | {memory:.2f} GB | {outlines:.1f} s"
+        print(f"| {name} | {nuclei:,} | {times} |")
 
 
 if __name__ == "__main__":

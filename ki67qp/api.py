@@ -71,4 +71,5 @@ def score(
         "background_rgb": survey.background.tolist(),
         "roi_wkt": None if area is None else area.wkt,
     }
-    return Result(Path(slide.source).name, slide.mpp, nuclei, tumour, area, picture, provenance)
+    name = Path(slide.source).name
+    return Result(name, slide.mpp, nuclei, tumour, area, picture, provenance, survey.flags)

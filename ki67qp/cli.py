@@ -41,7 +41,10 @@ def main(
 @app.command()
 def score(
     paths: Annotated[
-        list[Path], typer.Argument(readable=False, help="Images, slides or folders of them.")
+        list[Path],
+        typer.Argument(
+            metavar="PATH...", readable=False, help="Images, slides or folders of them."
+        ),
     ],
     out: Out,
     mpp: Annotated[

@@ -22,6 +22,8 @@ NUCLEUS_CLASSES = (POSITIVE, NEGATIVE, IMMUNE, STROMA)
 
 # The IKWG's global score counts four fields of 100 nuclei.
 ENOUGH_NUCLEI = 400
+# Tissue without tumour often yields a few false tumour nuclei, which must not read as 0 %.
+LEAST_NUCLEI = 20
 
 
 class Count(NamedTuple):
@@ -75,6 +77,8 @@ class Result:
         The image, or the region, under the overlay.
     provenance : mapping
         The package and format versions, the model's hash and the settings.
+    image_flags : tuple of str
+        Those of `flags` that come from the image, not from the count.
     """
 
     image: str
@@ -84,6 +88,7 @@ class Result:
     roi: MultiPolygon | None
     picture: Picture
     provenance: Mapping[str, Any]
+    image_flags: tuple[str, ...] = ()
 
     @cached_property
     def _count(self) -> Count:
@@ -101,8 +106,8 @@ class Result:
 
     @property
     def index_percent(self) -> float | None:
-        """The share of tumour nuclei that are positive; None if there are none."""
-        return self._count.index_percent
+        """The share of tumour nuclei that are positive; None with fewer than 20 of them."""
+        return self._count.index_percent if sum(self._count) >= LEAST_NUCLEI else None
 
     @property
     def status(self) -> str:
@@ -112,7 +117,8 @@ class Result:
     @property
     def flags(self) -> tuple[str, ...]:
         """Reasons to doubt the index."""
-        return ("few tumour nuclei",) if 0 < sum(self._count) < ENOUGH_NUCLEI else ()
+        few = 0 < sum(self._count) < ENOUGH_NUCLEI
+        return self.image_flags + (("few tumour nuclei",) if few else ())
 
     @property
     def tumour_area_mm2(self) -> float:
@@ -128,12 +134,13 @@ class Result:
         return np.asarray(centres + np.dstack([offsets.real, offsets.imag]) / self.mpp)
 
     def __str__(self) -> str:
-        if self.index_percent is None:
-            return f"{self.image}: no tumour found, so no index"
-        return (
-            f"{self.image}: Ki-67 index {self.index_percent:.1f} % "
-            f"({self.positive:,} of {sum(self._count):,} tumour nuclei)"
-        ) + "".join(f"; {flag}" for flag in self.flags)
+        total = sum(self._count)
+        if self.index_percent is not None:
+            counts = f"{self.positive:,} of {total:,} tumour nuclei"
+            finding = f"Ki-67 index {self.index_percent:.1f} % ({counts})"
+        else:
+            finding = f"{'too little' if total else 'no'} tumour found, so no index"
+        return "; ".join([f"{self.image}: {finding}", *self.flags])
 
     def __repr__(self) -> str:
         return f"<Result {self}>"

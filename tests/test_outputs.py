@@ -1,9 +1,11 @@
+import dataclasses
 import errno
 import json
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import shapely
@@ -11,7 +13,8 @@ from shapely.geometry import shape
 
 import ki67qp
 from ki67qp.outputs import folder
-from ki67qp.results import NEGATIVE, POSITIVE
+from ki67qp.outputs.overlay import draw_overlay
+from ki67qp.results import NEGATIVE, POSITIVE, Picture
 
 
 @pytest.fixture
@@ -72,6 +75,17 @@ def test_geojson_avoids_what_qupath_refuses(save_tiff, field, out):
         assert all(round(value, 2) == value for ring in rings for point in ring for value in point)
         assert [type(value) for value in properties["classification"]["color"]] == [int] * 3
         assert all(isinstance(value, int | float) for value in properties["measurements"].values())
+
+
+@pytest.mark.parametrize("downsample", [1, 8])
+def test_the_overlay_marks_nuclei_where_they_are(result, downsample):
+    blank = np.full((1600 // downsample, 1600 // downsample, 3), 255, np.uint8)
+    one = result.nuclei[result.nuclei["class"] == POSITIVE].iloc[[30]]
+    picture = Picture(np.pad(blank, [(0, 1400), (0, 0), (0, 0)], mode="edge"), (16, 8), downsample)
+    lone = dataclasses.replace(result, nuclei=one, tumour=shapely.MultiPolygon(), picture=picture)
+    drawn = np.asarray(draw_overlay(lone))[: len(blank), : len(blank)]
+    y, x = (np.mean(np.nonzero(drawn[..., 2] < 128), axis=1) + 0.5) * downsample
+    assert (x + 16, y + 8) == pytest.approx((one["x"].item(), one["y"].item()), abs=downsample / 2)
 
 
 def test_no_tumour_leaves_the_index_empty(save_tiff, field, out):

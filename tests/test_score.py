@@ -116,6 +116,21 @@ def test_real_stroma_has_no_index(shared):
     assert len(result.nuclei) > 10 and result.index_percent is None
 
 
+@pytest.mark.parametrize("name", ["cmu-1-small-region.svs", "tcga-cr-7395-01a-01-ts1.svs"])
+def test_h_and_e_has_no_index(shared, name):
+    result = ki67qp.score(shared / "slides" / name, mpp=0.5)
+    assert (result.index_percent, result.flags, len(result.nuclei)) == (
+        None,
+        ("looks like H&E",),
+        0,
+    )
+
+
+def test_a_purple_counterstain_is_not_taken_for_h_and_e(shared):
+    for path in sorted(shared.glob("data/shidc/*.jpg")):
+        assert ki67qp.score(path, mpp=0.14).image_flags == ()
+
+
 def test_black_padding_is_not_counted(shared):
     rgb = tifffile.imread(shared / "data/os2/olympus.ome.tif")
     padded = ki67qp.score(np.pad(rgb, [(0, 400), (0, 400), (0, 0)]), mpp=0.346)
@@ -123,8 +138,14 @@ def test_black_padding_is_not_counted(shared):
     assert padded.index_percent == pytest.approx(ki67qp.score(rgb, mpp=0.346).index_percent, abs=1)
 
 
+def test_a_handful_of_tumour_nuclei_gives_no_index(field, result):
+    x, y = centres(result)[result.nuclei["class"] == NEGATIVE][100]
+    handful = ki67qp.score(field, mpp=0.5, roi=shapely.Point(x, y).buffer(35))
+    assert handful.negative > 0 and (handful.status, handful.index_percent) == ("no tumour", None)
+
+
 def test_a_small_count_is_flagged(field):
-    assert ki67qp.score(field[:400, :400], mpp=0.5).flags == ("few tumour nuclei",)
+    assert ki67qp.score(field[:500, :500], mpp=0.5).flags == ("few tumour nuclei",)
 
 
 def test_matching_is_one_to_one():

@@ -1,6 +1,8 @@
 import shutil
+from contextlib import closing
 
 import numpy as np
+import openslide
 import pytest
 import tifffile
 from hypothesis import given
@@ -9,6 +11,7 @@ from PIL import Image
 
 from ki67qp.geometry import Box
 from ki67qp.slides import find_slides, open_slide
+from ki67qp.slides.vendor import OpenSlideReader
 
 WHITE = (255, 255, 255)
 NOISE = np.random.default_rng(0).integers(0, 256, (1104, 320, 3), np.uint8)
@@ -118,7 +121,7 @@ def test_beyond_the_image_is_the_fill(save_tiff):
     assert (rgb[:16] == (1, 2, 3)).all() and np.array_equal(rgb[16:, 16:], NOISE[:16, :16])
 
 
-@pytest.mark.parametrize("version", ["0.5.1", "0.6.0", "0.7.0"])
+@pytest.mark.parametrize("version", ["0.4.4", "0.5.1", "0.6.0", "0.7.0"])
 def test_scn_is_cropped_to_its_bounds_as_in_qupath(shared, version):
     """The fixture's SCN holds the same picture as its PNG, at (300, 200) on a larger canvas."""
     images = shared / "qupath" / version / "images"
@@ -136,12 +139,17 @@ def test_scn_is_cropped_to_its_bounds_as_in_qupath(shared, version):
     ],
 )
 def test_real_slides_match_openslide(shared, name, mpp):
-    import openslide
-
     rgb = pixels_of(shared / "slides" / name, mpp)
     with openslide.OpenSlide(shared / "slides" / name) as slide:
         expected = np.asarray(slide.read_region((0, 0), 0, slide.dimensions))[..., :3]
     assert np.abs(rgb[::7] - expected[::7].astype(int)).mean() < 1
+
+
+def test_openslide_pixels_do_not_depend_on_the_box(shared):
+    """This level's downsample is not a whole number, so OpenSlide interpolates."""
+    with closing(OpenSlideReader(shared / "slides/tcga-cr-7395-01a-01-ts1.svs")) as reader:
+        whole, box = Box(600, 600, 1400, 1400), Box(1003, 911, 1301, 1203)
+        assert np.array_equal(reader.read(1, box), reader.read(1, whole)[box.slices(whole)])
 
 
 def test_a_folder_gives_its_images(tmp_path):

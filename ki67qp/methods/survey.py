@@ -12,6 +12,7 @@ from ..errors import SlideError
 from ..geometry import Box
 from ..results import Picture
 from ..slides import BLOCK_PX, Slide
+from ..stages.stains import looks_like_h_and_e
 from ..stages.tissue import background_colour, tissue_mask
 from .loop import TileLoop
 
@@ -29,6 +30,7 @@ class Survey:
     overview: Picture
     background: NDArray[np.float32]
     tissue: NDArray[np.bool_]
+    flags: tuple[str, ...] = ()
 
     def tissue_at(self, x: NDArray[np.floating], y: NDArray[np.floating]) -> NDArray[np.bool_]:
         return self.tissue[self._index(y, 0), self._index(x, 1)]
@@ -58,6 +60,9 @@ def survey_slide(slide: Slide, loop: TileLoop) -> Survey:
         raise SlideError(
             slide.source, "the image is grey, so brown cannot be told from blue", remedy
         )
+    if looks_like_h_and_e(rgb[::4, ::4], background):
+        # Eosin would be counted as positive staining, so nothing is counted.
+        return Survey(overview, background, np.zeros_like(tissue), ("looks like H&E",))
     return Survey(overview, background, tissue)
 
 

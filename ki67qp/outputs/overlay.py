@@ -1,5 +1,7 @@
 """Draw a result over its image."""
 
+from collections.abc import Iterable
+
 import cv2
 import numpy as np
 import shapely
@@ -8,14 +10,15 @@ from PIL import Image, ImageDraw, ImageFont
 
 from ..results import IMMUNE, NEGATIVE, NUCLEUS_CLASSES, POSITIVE, STROMA, Result
 
+REGION, ROI = "Tumor region", "ROI"
 # Chosen to stay apart with the common kinds of colour blindness, and to show on blue and brown.
 COLOURS = {
     POSITIVE: (255, 60, 30),
     NEGATIVE: (0, 80, 220),
     IMMUNE: (0, 190, 150),
     STROMA: (110, 110, 110),
-    "Tumor region": (255, 190, 0),
-    "ROI": (0, 0, 0),
+    REGION: (255, 190, 0),
+    ROI: (0, 0, 0),
 }
 LEAST_SIDE_PX = 1400
 # In larger pixels a nucleus is drawn as a dot.
@@ -33,27 +36,35 @@ def draw_overlay(result: Result) -> Image.Image:
     def placed(points: NDArray[np.float64]) -> NDArray[np.float64]:
         return (points - picture.origin) * scale
 
-    def outline(rings: list[NDArray[np.float64]], name: str, width: int) -> None:
+    def fixed(rings: Iterable[NDArray[np.float64]]) -> list[NDArray[np.int32]]:
         # OpenCV takes fixed-point coordinates, with whole numbers at pixel centres.
-        fixed = [((placed(ring) - 0.5) * 2**_FRACTION_BITS).astype(np.int32) for ring in rings]
-        cv2.polylines(rgb, fixed, True, COLOURS[name], width, cv2.LINE_AA, _FRACTION_BITS)
+        return [((placed(ring) - 0.5) * 2**_FRACTION_BITS).astype(np.int32) for ring in rings]
+
+    def outline(rings: Iterable[NDArray[np.float64]], name: str, width: int) -> None:
+        cv2.polylines(rgb, fixed(rings), True, COLOURS[name], width, cv2.LINE_AA, _FRACTION_BITS)
 
     close_up = result.mpp / scale <= COARSEST_OUTLINE_MPP
     if close_up:
         outlines = result.outlines()
         for name in reversed(NUCLEUS_CLASSES):
             width = 2 if name == POSITIVE and zoom > 1 else 1
-            outline(list(outlines[result.nuclei["class"] == name]), name, width)
+            outline(outlines[result.nuclei["class"] == name], name, width)
     else:
+        tinted = rgb.copy()
+        cv2.fillPoly(tinted, fixed(_rings(result.tumour)), COLOURS[REGION], shift=_FRACTION_BITS)
+        cv2.addWeighted(rgb, 0.8, tinted, 0.2, 0, rgb)
         # All classes are drawn in one pass, so that none covers the others.
         x, y = placed(result.nuclei[["x", "y"]].to_numpy()).astype(int).T
         colours = np.array([COLOURS[name] for name in NUCLEUS_CLASSES], np.uint8)
         at = y.clip(0, rgb.shape[0] - 1), x.clip(0, rgb.shape[1] - 1)
         rgb[at] = colours[result.nuclei["class"].cat.codes]
-    for name, area in [("Tumor region", result.tumour), ("ROI", result.roi)]:
-        rings = shapely.get_rings(shapely.get_parts(area))
-        outline([shapely.get_coordinates(ring) for ring in rings], name, 2 if close_up else 1)
+    for name, area in [(REGION, result.tumour), (ROI, result.roi)]:
+        outline(_rings(area), name, 2 if close_up else 1)
     return _captioned(Image.fromarray(rgb), result)
+
+
+def _rings(area: shapely.MultiPolygon | None) -> list[NDArray[np.float64]]:
+    return [shapely.get_coordinates(ring) for ring in shapely.get_rings(shapely.get_parts(area))]
 
 
 def _captioned(picture: Image.Image, result: Result) -> Image.Image:
@@ -65,7 +76,7 @@ def _captioned(picture: Image.Image, result: Result) -> Image.Image:
     x, y = float(unit), picture.height + 3 * unit
     draw.text((x, y - 2 * unit), f"{result}. Research use only.", "black", font)
     for name, colour in COLOURS.items():
-        if name != "ROI" or result.roi is not None:
+        if name != ROI or result.roi is not None:
             draw.ellipse((x, y, x + unit, y + unit), colour)
             draw.text((x + 1.4 * unit, y), name, "black", font)
             x += 3.4 * unit + font.getlength(name)

@@ -31,3 +31,15 @@ def dab_density(rgb: NDArray[np.uint8], background: NDArray[np.float32]) -> NDAr
     """
     unmix = np.linalg.inv(stain_basis(HAEMATOXYLIN, DAB))[:, 1]
     return np.asarray(optical_density(rgb, background) @ unmix, np.float32)
+
+
+def looks_like_h_and_e(rgb: NDArray[np.uint8], background: NDArray[np.float32]) -> bool:
+    """Whether the typical stained pixel of (..., 3) colours is pinker than H-DAB can be.
+
+    Eosin absorbs mostly green. Green's share of the density is 0.35 for DAB and 0.43 for
+    haematoxylin, so no mixture of the two has more. A very blue H&E passes unnoticed.
+    """
+    density = optical_density(rgb, background).reshape(-1, 3)
+    total = density.sum(axis=1)
+    stained = (total > 0.2) & (total < 3)
+    return bool(stained.any() and np.median(density[stained, 1] / total[stained]) > 0.47)

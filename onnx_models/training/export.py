@@ -13,6 +13,9 @@ from ki67qp.models import OUTPUTS, ModelSpec
 from .fields import MPP
 from .network import ALIGN_PX, HALO_PX, MEAN, STD, Network
 
+# On training fields, F1 is level from 0.2 to 0.3.
+CENTRE_THRESHOLD = 0.25
+
 
 class _Deployed(nn.Module):
     """Turns logits into probabilities, and the radius from pixels into µm."""
@@ -30,7 +33,7 @@ class _Deployed(nn.Module):
         return tuple(out[name] for name in OUTPUTS)
 
 
-def export(network: Network, path: Path, centre_threshold: float) -> None:
+def export(network: Network, path: Path) -> None:
     """Save `network` at `path`."""
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         torch.onnx.export(
@@ -52,7 +55,7 @@ def export(network: Network, path: Path, centre_threshold: float) -> None:
         classes=("Tumor", "Immune cells", "Stroma"),
         halo_px=HALO_PX,
         align_px=ALIGN_PX,
-        centre_threshold=centre_threshold,
+        centre_threshold=CENTRE_THRESHOLD,
     )
     model = onnx.load(path)
     onnx.helper.set_model_props(model, {"ki67qp": spec.model_dump_json()})

@@ -30,7 +30,7 @@ Classes = tuple[int, int, int]
 class Source:
     """How to read one set of the manifest."""
 
-    share: float  # of the training crops
+    share: float  # of the training crops, relative to the other sets
     labels: dict[str, Classes]
     complete: Classes  # the classes of which every nucleus is marked
     h_and_e: bool = False
@@ -41,16 +41,16 @@ SOURCES = {
         0.42, {"tumour": TUMOUR, "lymphocyte": IMMUNE, "stroma": STROMA}, ANY, h_and_e=True
     ),
     "bcss": Source(0.06, {"inside": ANY, "outside": NOT_TUMOUR}, NONE, h_and_e=True),
-    "bcdata": Source(0.3, {"positive": TUMOUR, "negative": TUMOUR}, TUMOUR),
+    "bcdata": Source(0.45, {"positive": TUMOUR, "negative": TUMOUR}, TUMOUR),
     # Sheets of small round cells are marked as tumour in some of these fields and as
-    # lymphocytes in others, so the tumour labels teach centres and positivity only.
+    # lymphocytes in others, so a tumour label is taken as certain only for a nucleus over 7 µm.
     "shidc": Source(
         0.07, {"positive": NOT_STROMA, "negative": NOT_STROMA, "lymphocyte": IMMUNE}, NOT_STROMA
     ),
     # Benign covers both normal glands and stroma.
     "tmarker-prostate": Source(0.05, {"tumour": TUMOUR, "benign": ANY}, ANY),
     "tmarker-renal": Source(0.03, {"nucleus": ANY}, ANY),
-    "mist": Source(0.12, {"stained": TUMOUR, "unstained": NOT_TUMOUR, "unsure": ANY}, NONE),
+    "mist": Source(0.07, {"stained": TUMOUR, "unstained": NOT_TUMOUR, "unsure": ANY}, NONE),
 }
 
 
@@ -71,12 +71,12 @@ class Field:
     positive: NDArray  # (N,) 1, 0, or NaN where not known
 
 
-def load_fields(manifest: Path) -> list[Field]:
-    """Load every image of the manifest that is used for training."""
+def load_fields(manifest: Path, left_out: list[str]) -> list[Field]:
+    """Load the manifest's training images, but for those named in `left_out`."""
     table = pd.read_csv(manifest)
     # The Ki-67 fields of `mist` have no labels, and stay unseen as a check by eye.
     used = table["set"].isin(SOURCES) & ~table["image"].str.startswith("mist/ki67")
-    used &= table["split"] != "test"
+    used &= (table["split"] != "test") & ~table["image"].isin(left_out)
     return [_load(manifest.parent, row) for _, row in table[used].iterrows()]
 
 
@@ -103,6 +103,7 @@ def _load(folder: Path, row: pd.Series) -> Field:
 
     centres, shapes = fit_ellipses(nuclear, points)
     classes = np.float32([source.labels[label] for label in labels])
+    classes[(classes == NOT_STROMA).all(1) & (2 * np.exp(shapes[:, 0]) * MPP > 7)] = TUMOUR
     y, x = np.indices(nuclear.shape)
     owner = KDTree(centres).query(np.dstack([x, y]))[1]
     radius = elliptic_radius(x - centres[owner, 0], y - centres[owner, 1], shapes[owner])

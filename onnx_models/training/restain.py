@@ -58,7 +58,7 @@ def restain(
     chance = share * np.where(field.classes[:, 0], 1, rng.choice([0.1, 0.4, 1]))
     painted = (rng.random(count) < chance) & (positive == 0)
     if painted.any():
-        strength = np.maximum(_between(rng, 0.5, 2.6) * rng.uniform(0.2, 1.1, count), 0.22)
+        strength = np.maximum(_between(rng, 0.5, 2.6) * rng.uniform(0.2, 1.1, count), 0.3)
         # Weak staining is the more granular.
         roughness = rng.uniform(0.05, 0.5, count) + 0.1 / strength * rng.random(count)
         grain = np.float32(roughness)[owner] * _noise(rng, side, rng.uniform(2, 4))
