@@ -79,7 +79,7 @@ def draw_slide(
 
     # Collagen and fibroblasts run along the contours, around the nests.
     slope_y, slope_x = np.gradient(_blur(ground, 12))
-    along = np.degrees(np.arctan2(slope_y, slope_x)) + 90
+    along = np.asarray(np.degrees(np.arctan2(slope_y, slope_x)) + 90)
     fibres = np.sin(_blur(ground, 12) * 55 + 1.6 * canvas.noise(22))
     canvas.blue += stroma * (0.06 + 0.022 * fibres + 0.012 * canvas.noise(4))
     canvas.blue += tumour * (0.1 + 0.016 * canvas.noise(9) + 0.012 * canvas.noise(3))

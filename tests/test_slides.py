@@ -79,7 +79,7 @@ NANOMETRES = {
         {"mpp": 352.8, "ome": True, "metadata": {"PhysicalSizeX": 0.25, "PhysicalSizeY": 0.25}},
         {"mpp": None, "ome": True, "metadata": NANOMETRES},
         {"mpp": None, "imagej": True, "resolution": (4, 4), "metadata": {"unit": "micron"}},
-        {"mpp": None, "description": "Aperio Image Library\n|MPP = 0.25", "metadata": None},
+        {"mpp": None, "description": "Aperio \n|MPP = 0.25", "metadata": None, "tile": (64, 64)},
     ],
     ids=["cm", "inch", "OME over tags", "OME in nm", "ImageJ", "SVS"],
 )
