@@ -3,14 +3,14 @@
 Coordinates are continuous, as in QuPath: pixel (0, 0) spans 0 to 1 and has its centre at 0.5.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import contourpy
 import numpy as np
 import shapely
 from numpy.typing import ArrayLike, NDArray
-from shapely import MultiPolygon, Polygon
+from shapely import LinearRing, MultiPolygon, Polygon
 
 # QuPath snaps coordinates to this grid on import, so shapes must be valid on it.
 PRECISION_PX = 0.01
@@ -100,16 +100,25 @@ def snapped(polygons: Sequence[Polygon], within: shapely.Geometry) -> MultiPolyg
 def locate(
     polygons: Sequence[Polygon], x: NDArray[np.floating], y: NDArray[np.floating]
 ) -> NDArray[np.int32]:
-    """For each point, the index of a polygon that holds or touches it, or -1."""
+    """For each point, the index of a disjoint polygon that holds or touches it, or -1."""
     found = np.full(len(x), -1, np.int32)
     order = np.argsort(x)
     x, y = x[order], y[order]
-    for index, polygon in enumerate(polygons):
-        x0, y0, x1, y1 = polygon.bounds
+
+    def enclosed(ring: LinearRing, test: Callable[..., NDArray[np.bool_]]) -> NDArray[np.intp]:
+        area, (x0, y0, x1, y1) = Polygon(ring), ring.bounds
         first, last = np.searchsorted(x, x0), np.searchsorted(x, x1, "right")
         near = first + np.flatnonzero((y[first:last] >= y0) & (y[first:last] <= y1))
-        shapely.prepare(polygon)
-        found[order[near[shapely.intersects_xy(polygon, x[near], y[near])]]] = index
+        shapely.prepare(area)
+        return order[near[test(area, x[near], y[near])]]
+
+    # Ring by ring, as one test against a polygon with thousands of holes is slow. The largest
+    # shell goes first, so that an island is marked after the hole that it lies in is cleared.
+    shell_areas = shapely.area([Polygon(polygon.exterior) for polygon in polygons])
+    for index in np.argsort(-shell_areas).tolist():
+        found[enclosed(polygons[index].exterior, shapely.intersects_xy)] = index
+        for hole in polygons[index].interiors:
+            found[enclosed(hole, shapely.contains_xy)] = -1
     return found
 
 

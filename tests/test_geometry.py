@@ -64,3 +64,9 @@ def test_specks_go_and_large_holes_stay():
 def test_a_bow_tie_keeps_both_halves():
     halves = areas_in(shapely.Polygon([(0, 0), (10, 10), (10, 0), (0, 10)]))
     assert sum(half.area for half in halves) == pytest.approx(50)
+
+
+def test_an_island_in_a_hole_is_located():
+    island, lake = shapely.box(4, 4, 6, 6), shapely.box(0, 0, 10, 10) - shapely.box(2, 2, 8, 8)
+    x = np.array([1, 2, 3, 5, 11.0])
+    assert locate([island, lake], x, np.full(5, 5.0)).tolist() == [1, 1, -1, 0, -1]
