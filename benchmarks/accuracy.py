@@ -60,7 +60,7 @@ def accuracy(fields: Iterable[tuple[pd.DataFrame, pd.DataFrame, float]]) -> dict
 
 
 def cross_validate(shared: Path, folds: Path = FOLDS) -> pd.DataFrame:
-    """A row of figures for ki67qp, and one for QuPath."""
+    """A row of figures for each way of finding the nuclei."""
     data = shared / "data"
     fields = pd.read_csv(data / "manifest.csv").query("set == 'bcdata'")
     held_out = json.loads((folds / "held_out.json").read_text())
@@ -71,6 +71,7 @@ def cross_validate(shared: Path, folds: Path = FOLDS) -> pd.DataFrame:
 
     methods = {
         "ki67qp, cross-validated": lambda f: scored(f.image, f.mpp, model_for[f.image]),
+        "ki67qp, trained without bcdata": lambda f: scored(f.image, f.mpp, folds / "base.onnx"),
         "QuPath 0.6.0": lambda f: read_points(shared / "baselines/qupath-0.6.0" / f.labels),
     }
     rows = {

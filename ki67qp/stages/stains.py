@@ -37,7 +37,7 @@ def looks_like_h_and_e(rgb: NDArray[np.uint8], background: NDArray[np.float32]) 
     """Whether the typical stained pixel of (..., 3) colours is pinker than H-DAB can be.
 
     Eosin absorbs mostly green. Green's share of the density is 0.35 for DAB and 0.43 for
-    haematoxylin, so no mixture of the two has more. A very blue H&E passes unnoticed.
+    haematoxylin, so no mixture of the two has more. A blue H&E passes unnoticed.
     """
     density = optical_density(rgb, background).reshape(-1, 3)
     total = density.sum(axis=1)
