@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
+from scipy.ndimage import center_of_mass
 from shapely.geometry import shape
 
 import ki67qp
@@ -84,7 +85,7 @@ def test_the_overlay_marks_nuclei_where_they_are(result, downsample):
     picture = Picture(np.pad(blank, [(0, 1400), (0, 0), (0, 0)], mode="edge"), (16, 8), downsample)
     lone = dataclasses.replace(result, nuclei=one, tumour=shapely.MultiPolygon(), picture=picture)
     drawn = np.asarray(draw_overlay(lone))[: len(blank), : len(blank)]
-    y, x = (np.mean(np.nonzero(drawn[..., 2] < 128), axis=1) + 0.5) * downsample
+    y, x = np.add(center_of_mass(255 - drawn[..., 2]), 0.5) * downsample
     assert (x + 16, y + 8) == pytest.approx((one["x"].item(), one["y"].item()), abs=downsample / 2)
 
 
