@@ -17,7 +17,7 @@ from scipy.sparse.csgraph import maximum_bipartite_matching
 from scipy.spatial.distance import cdist
 
 import ki67qp
-from ki67qp.results import LEAST_NUCLEI, NEGATIVE, POSITIVE, Count
+from ki67qp.results import NEGATIVE, POSITIVE, Count
 
 FOLDS = Path(__file__).parent / "folds"
 MATCH_UM = 6
@@ -41,7 +41,7 @@ def accuracy(fields: Iterable[tuple[pd.DataFrame, pd.DataFrame, float]]) -> dict
     errors, tallies = [], {POSITIVE: np.zeros(2), NEGATIVE: np.zeros(2)}
     for found, true, mpp in fields:
         if sum(Count.of(true)) >= LEAST_LABELS:
-            index = Count.of(found).index_percent if sum(Count.of(found)) >= LEAST_NUCLEI else None
+            index = Count.of(found).index_percent
             errors.append(100 if index is None else index - Count.of(true).index_percent)
         for name, tally in tallies.items():
             a, b = (

@@ -34,13 +34,13 @@ class Count(NamedTuple):
 
     @property
     def index_percent(self) -> float | None:
-        """The proliferation index, or None without tumour nuclei.
+        """The proliferation index, or None with fewer than `LEAST_NUCLEI` tumour nuclei.
 
-        >>> Count(20, 80).index_percent, Count(0, 0).index_percent
-        (20.0, None)
+        >>> Count(20, 80).index_percent, Count(0, 0).index_percent, Count(0, 19).index_percent
+        (20.0, None, None)
         """
         total = self.positive + self.negative
-        return 100 * self.positive / total if total else None
+        return 100 * self.positive / total if total >= LEAST_NUCLEI else None
 
     @classmethod
     def of(cls, nuclei: pd.DataFrame) -> "Count":
@@ -107,7 +107,7 @@ class Result:
     @property
     def index_percent(self) -> float | None:
         """The share of tumour nuclei that are positive; None with fewer than 20 of them."""
-        return self._count.index_percent if sum(self._count) >= LEAST_NUCLEI else None
+        return self._count.index_percent
 
     @property
     def status(self) -> str:

@@ -14,6 +14,7 @@ from shapely.geometry import shape
 
 import ki67qp
 from ki67qp.outputs import folder
+from ki67qp.outputs.geojson import region_features
 from ki67qp.outputs.overlay import draw_overlay
 from ki67qp.results import NEGATIVE, POSITIVE, Picture
 
@@ -87,6 +88,17 @@ def test_the_overlay_marks_nuclei_where_they_are(result, downsample):
     drawn = np.asarray(draw_overlay(lone))[: len(blank), : len(blank)]
     y, x = np.add(center_of_mass(255 - drawn[..., 2]), 0.5) * downsample
     assert (x + 16, y + 8) == pytest.approx((one["x"].item(), one["y"].item()), abs=downsample / 2)
+
+
+def test_a_region_with_a_handful_of_nuclei_has_counts_but_no_index(field, result):
+    x, y = result.nuclei.loc[result.nuclei["class"] == NEGATIVE, ["x", "y"]].iloc[100]
+    handful = ki67qp.score(field, mpp=0.5, roi=shapely.Point(x, y).buffer(35))
+    measured = [region["properties"]["measurements"] for region in region_features(handful)]
+    assert sum(region["ki67qp: negative"] for region in measured) > 0
+    assert not any("ki67qp: index_percent" in region for region in measured)
+    assert any(
+        "ki67qp: index_percent" in r["properties"]["measurements"] for r in region_features(result)
+    )
 
 
 def test_no_tumour_leaves_the_index_empty(save_tiff, field, out):
