@@ -1,15 +1,13 @@
-"""Train the default model, and with --folds the models that measure it.
+"""Train the models, and with --folds those that measure the default one.
 
-    python -m onnx_models.training MANIFEST... --out DIR [--folds]
+    python -m onnx_models.training MANIFEST... --out DIR [--methods NAME...] [--folds]
 
 A stage whose file is in DIR is not run again, so a run that was stopped goes on where it was.
 """
 
 import argparse
 import json
-import multiprocessing
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -18,6 +16,7 @@ from ki67qp import Ki67Error
 
 from . import job
 from .fields import load_field
+from .papers.stages import MODELS, train_papers
 from .sources import read_manifests
 
 FOLDS = 5
@@ -33,55 +32,54 @@ def held_out_images(rows: pd.DataFrame) -> dict[str, list[str]]:
     return folds | {f"without-{name}.onnx": images[name] for name in KI67_SETS}
 
 
-def train(rows: pd.DataFrame, out: Path, folds: bool, jobs: int, length: float = 1) -> None:
-    """Run every stage on `rows`, for `length` times the usual steps."""
+def train(
+    rows: pd.DataFrame,
+    out: Path,
+    folds: bool,
+    jobs: int,
+    length: float = 1,
+    methods: Sequence[str] = ("default",),
+) -> None:
+    """Run every stage that `methods` need on `rows`, for `length` times the usual steps."""
     out.mkdir(parents=True, exist_ok=True)
     record = rows[["image", "labels", "mpp"]].assign(length=length, jobs=jobs).to_csv(index=False)
     if (out / "inputs.csv").exists() and (out / "inputs.csv").read_text("utf-8") != record:
         raise ValueError(f"{out}: it holds a run with other images or options; choose another")
     (out / "inputs.csv").write_text(record, "utf-8")
     early = rows[~rows["set"].isin(KI67_SETS)]
-    held_out = held_out_images(rows) if folds else {}
-    teacher, sketch, base = (out / name for name in ("teacher.pt", "sketch.onnx", "base.onnx"))
-    labels = [out / f"labels-{part}.pickle" for part in range(jobs)]
-
-    def steps(usual: int) -> int:
-        return max(1, round(usual * length))
-
-    def stage(*tasks: tuple[Callable[..., None], ...]) -> None:
-        with ProcessPoolExecutor(
-            jobs, multiprocessing.get_context("spawn"), job.on_one_core
-        ) as pool:
-            for future in [pool.submit(*task) for task in tasks if not task[-1].exists()]:
-                future.result()
-
-    stage(
-        (job.train_teacher, early, steps(TEACHER_STEPS), teacher),
-        (job.train_sketch, early, steps(SKETCH_STEPS), sketch),
+    run = job.Run(out, jobs, length)
+    teacher, sketch = out / "teacher.pt", out / "sketch.onnx"
+    run.stage(
+        (job.train_teacher, early, run.steps(TEACHER_STEPS), teacher),
+        (job.train_sketch, early, run.steps(SKETCH_STEPS), sketch),
     )
-    stage(*((job.label, rows[n::jobs], sketch, teacher, path) for n, path in enumerate(labels)))
-    stage((job.distil, early, labels, sketch, steps(DISTIL_STEPS), base))
-    stage(
+    run.stage(*((job.label, rows[n::jobs], sketch, teacher, p) for n, p in enumerate(run.labels)))
+    if "default" in methods:
+        _train_default(run, rows, early, held_out_images(rows) if folds else {})
+    train_papers(run, early, methods)
+
+
+def _train_default(
+    run: job.Run, rows: pd.DataFrame, early: pd.DataFrame, held_out: dict[str, list[str]]
+) -> None:
+    sketch, base = run.out / "sketch.onnx", run.out / "base.onnx"
+    run.stage((job.distil, early, run.labels, sketch, run.steps(DISTIL_STEPS), base))
+    start = run.labels, base, run.steps(TUNING_STEPS)
+    run.stage(
         *(
-            (
-                job.tune,
-                rows[~rows["image"].isin(unseen)],
-                labels,
-                base,
-                steps(TUNING_STEPS),
-                out / name,
-            )
+            (job.tune, rows[~rows["image"].isin(unseen)], *start, run.out / name)
             for name, unseen in ({"default.onnx": []} | held_out).items()
         )
     )
-    if folds:
-        (out / "held_out.json").write_text(json.dumps(held_out, indent=2) + "\n")
+    if held_out:
+        (run.out / "held_out.json").write_text(json.dumps(held_out, indent=2) + "\n")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("manifests", type=Path, nargs="+")
     parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--methods", nargs="+", choices=["default", *MODELS], default=["default"])
     parser.add_argument("--folds", action="store_true", help="also train the benchmark's models")
     parser.add_argument("--jobs", type=int, default=2, help="networks to train at once")
     parser.add_argument("--length", type=float, default=1, help="a factor for every stage's steps")
@@ -90,7 +88,7 @@ def main() -> None:
         rows = read_manifests(args.manifests).query("trains")
         for _, row in rows.iterrows():  # a fault should not wait for the last stage
             load_field(row)
-        train(rows, args.out, args.folds, args.jobs, args.length)
+        train(rows, args.out, args.folds, args.jobs, args.length, args.methods)
     except (OSError, ValueError, Ki67Error) as error:
         raise SystemExit(f"Error: {error}") from None
 

@@ -61,6 +61,7 @@ def crop(rng: Generator, field: Field, side: int) -> dict[str, NDArray]:
         "rgb": scan(rng, density),
         "centre": np.exp(-square / (2 * (1.3 + 0.25 * radius) ** 2)),
         "marked": (inside[1::2, 1::2] > 0) | (square < 25),
+        "inside": cv2.resize(inside, which.shape, interpolation=cv2.INTER_AREA),
         "complete": np.float32(field.complete),
         "weight": cv2.resize(core, coarse.shape, interpolation=cv2.INTER_AREA),
         "classes": field.classes.T[:, coarse],

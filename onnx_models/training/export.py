@@ -2,13 +2,16 @@
 
 import math
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
 import onnx
 import torch
+from pydantic import BaseModel
 from torch import Tensor, nn
 
 from ki67qp.models import OUTPUTS, ModelSpec
+from ki67qp.models.editing import stamped
 
 from .network import ALIGN_PX, HALO_PX, MEAN, STD, Network
 from .regions import MPP
@@ -41,19 +44,6 @@ class _Deployed(nn.Module):
 
 def export(network: Network, dab_share: float | None, path: Path) -> None:
     """Save `network` at `path`."""
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        torch.onnx.export(
-            _Deployed(network).eval(),
-            (torch.zeros(1, 3, 64, 64),),
-            path,
-            input_names=["image"],
-            output_names=list(OUTPUTS),
-            dynamic_axes={
-                name: {2: f"{name}_height", 3: f"{name}_width"} for name in ("image", *OUTPUTS)
-            },
-            opset_version=17,
-            dynamo=False,
-        )
     spec = ModelSpec(
         mpp=MPP,
         mean=(MEAN,) * 3,
@@ -65,6 +55,29 @@ def export(network: Network, dab_share: float | None, path: Path) -> None:
         dab_share=dab_share,
         features=FEATURES,
     )
-    model = onnx.load(path)
-    onnx.helper.set_model_props(model, {"ki67qp": spec.model_dump_json()})
-    onnx.save(model, path)
+    write_onnx(_Deployed(network), 64, list(OUTPUTS), {2: "height", 3: "width"}, spec, path)
+
+
+def write_onnx(
+    network: nn.Module,
+    side_px: int,
+    outputs: Sequence[str],
+    free_axes: dict[int, str],
+    spec: BaseModel,
+    path: Path,
+) -> None:
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        torch.onnx.export(
+            network.eval(),
+            (torch.zeros(1, 3, side_px, side_px),),
+            path,
+            input_names=["image"],
+            output_names=list(outputs),
+            dynamic_axes={
+                name: {axis: f"{name}_{label}" for axis, label in free_axes.items()}
+                for name in ("image", *outputs)
+            },
+            opset_version=17,
+            dynamo=False,
+        )
+    path.write_bytes(stamped(onnx.load(path), spec))

@@ -1,14 +1,14 @@
 """The training loop."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import islice
 
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from .losses import losses
+from .losses import Tensors, losses
 from .network import MEAN, STD
 from .restain import GLASS
 
@@ -16,12 +16,18 @@ log = logging.getLogger(__name__)
 
 
 def predict(network: nn.Module, rgb: Tensor) -> dict[str, Tensor]:
-    """Run a student or teacher on (B, H, W, 3) pixels with glass at `GLASS`."""
+    """Run a network on (B, H, W, 3) pixels with glass at `GLASS`."""
     with torch.autocast("cpu", torch.bfloat16):
         return network((rgb.permute(0, 3, 1, 2) / GLASS - MEAN) / STD)
 
 
-def fit(network: nn.Module, batches: Iterable[dict[str, NDArray]], steps: int, rate: float) -> None:
+def fit(
+    network: nn.Module,
+    batches: Iterable[dict[str, NDArray]],
+    steps: int,
+    rate: float,
+    losses: Callable[[Tensors, Tensors], Tensors] = losses,
+) -> None:
     """Train `network` in place, with the optimisers that it names."""
     optimisers = network.train().optimisers(rate)
     schedules = [

@@ -1,10 +1,13 @@
 """The jobs of a training run. Each runs in a process of its own, and writes one file."""
 
 import logging
+import multiprocessing
 import pickle
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -36,6 +39,29 @@ def on_one_core() -> None:
     logging.getLogger(__package__).setLevel(logging.INFO)
     torch.set_num_threads(1)
     cv2.setNumThreads(1)
+
+
+@dataclass(frozen=True)
+class Run:
+    """A training run's folder, its processes, and the factor for its steps."""
+
+    out: Path
+    jobs: int
+    length: float
+
+    @property
+    def labels(self) -> list[Path]:
+        return [self.out / f"labels-{part}.pickle" for part in range(self.jobs)]
+
+    def steps(self, usual: int) -> int:
+        return max(1, round(usual * self.length))
+
+    def stage(self, *tasks: tuple[Any, ...]) -> None:
+        """Run each job with its arguments, unless the last of them, its file, exists."""
+        context = multiprocessing.get_context("spawn")
+        with ProcessPoolExecutor(self.jobs, context, on_one_core) as pool:
+            for future in [pool.submit(*task) for task in tasks if not task[-1].exists()]:
+                future.result()
 
 
 def train_teacher(rows: pd.DataFrame, steps: int, path: Path) -> None:
@@ -90,7 +116,9 @@ class _Crops(IterableDataset):
 def distil(rows: pd.DataFrame, labels: list[Path], start: Path, steps: int, path: Path) -> None:
     """Train a student further on the teacher's labels, while a second core draws the crops."""
     network = _student(start)
-    crops = DataLoader(_Crops(_fields(rows, labels), seed=1), batch_size=None, num_workers=1)
+    crops = DataLoader(
+        _Crops(labelled_fields(rows, labels), seed=1), batch_size=None, num_workers=1
+    )
     fit(network, crops, steps, rate=3e-3)
     _save(network, None, path)
 
@@ -98,7 +126,7 @@ def distil(rows: pd.DataFrame, labels: list[Path], start: Path, steps: int, path
 def tune(rows: pd.DataFrame, labels: list[Path], start: Path, steps: int, path: Path) -> None:
     """Train a student further on `rows`, and fit its DAB threshold to them."""
     network = _student(start)
-    fit(network, batches(_fields(rows, labels), BATCH, CROP_PX, seed=2), steps, rate=1.5e-3)
+    fit(network, batches(labelled_fields(rows, labels), BATCH, CROP_PX, seed=2), steps, rate=1.5e-3)
     before = _student(start).state_dict()
     for name, weights in network.state_dict().items():
         if weights.is_floating_point():
@@ -109,7 +137,8 @@ def tune(rows: pd.DataFrame, labels: list[Path], start: Path, steps: int, path: 
     trial.unlink()
 
 
-def _fields(rows: pd.DataFrame, labels: list[Path]) -> list[Field]:
+def labelled_fields(rows: pd.DataFrame, labels: list[Path]) -> list[Field]:
+    """Those of `rows` among the fields that `label` wrote."""
     names = set(rows["image"])
     return [f for path in labels for f in pickle.loads(path.read_bytes()) if f.name in names]
 

@@ -7,7 +7,7 @@ from torch.nn import functional
 Tensors = dict[str, Tensor]
 
 
-def _binary(logits: Tensor, target: Tensor) -> Tensor:
+def binary(logits: Tensor, target: Tensor) -> Tensor:
     """Cross-entropy that is zero where the target is NaN."""
     loss = functional.binary_cross_entropy_with_logits(
         logits, target.nan_to_num(), reduction="none"
@@ -25,7 +25,7 @@ def losses(out: Tensors, batch: Tensors) -> Tensors:
     wrong = torch.where(batch["belief"].any(1), taught, labelled)
     parts = {
         "classes": 0.7 * (wrong * per_nucleus).sum(),
-        "tumour": 0.9 * _binary(out["tumour"][:, 0], batch["tumour"]).mean(),
+        "tumour": 0.9 * binary(out["tumour"][:, 0], batch["tumour"]).mean(),
     }
     if "centre" not in out:
         return parts
@@ -37,10 +37,10 @@ def losses(out: Tensors, batch: Tensors) -> Tensors:
     markable = functional.interpolate(markable, scale_factor=2.0)[:, 0]
     unmarked = -torch.log1p(-0.9999 * centre.sigmoid() * markable)
     has_centres = complete.amax(1)[:, None, None]
-    centres = torch.where(batch["marked"], _binary(centre, batch["centre"]), unmarked) * has_centres
+    centres = torch.where(batch["marked"], binary(centre, batch["centre"]), unmarked) * has_centres
     shape = functional.smooth_l1_loss(out["shape"], batch["shape"], reduction="none", beta=0.1)
     return parts | {
         "centre": 14 * centres.mean(),
-        "positive": 0.4 * (_binary(out["positive"][:, 0], batch["positive"]) * per_nucleus).sum(),
+        "positive": 0.4 * (binary(out["positive"][:, 0], batch["positive"]) * per_nucleus).sum(),
         "shape": 0.4 * (shape.sum(1) * per_nucleus * has_centres).sum(),
     }

@@ -62,17 +62,22 @@ class Network(nn.Module):
         }
 
     def optimisers(self, rate: float) -> list[torch.optim.Optimizer]:
-        """Muon updates the inner kernels, as in a few thousand steps it gets further than Adam."""
-        self.to(memory_format=torch.channels_last)
-        kernels = [p for p in self.parameters() if p.ndim == 4][1:-1]
-        # Muon takes matrices. These are views, so updating them updates the kernels.
-        matrices = [k.detach().permute(0, 2, 3, 1).view(len(k), -1) for k in kernels]
+        return muon_and_adam(self, [p for p in self.parameters() if p.ndim == 4][1:-1], rate)
 
-        def pass_gradients(*_: object) -> None:
-            for matrix, kernel in zip(matrices, kernels, strict=True):
-                matrix.grad = kernel.grad.permute(0, 2, 3, 1).reshape(matrix.shape)
 
-        muon = torch.optim.Muon(matrices, rate, weight_decay=0.05, adjust_lr_fn="match_rms_adamw")
-        muon.register_step_pre_hook(pass_gradients)
-        rest = [p for p in self.parameters() if not any(p is k for k in kernels)]
-        return [muon, torch.optim.AdamW(rest, rate, weight_decay=0, fused=True)]
+def muon_and_adam(
+    network: nn.Module, kernels: list[Tensor], rate: float
+) -> list[torch.optim.Optimizer]:
+    """Muon updates `kernels`, as in a few thousand steps it gets further than Adam."""
+    network.to(memory_format=torch.channels_last)
+    # Muon takes matrices. These are views, so updating them updates the kernels.
+    matrices = [k.detach().permute(0, 2, 3, 1).view(len(k), -1) for k in kernels]
+
+    def pass_gradients(*_: object) -> None:
+        for matrix, kernel in zip(matrices, kernels, strict=True):
+            matrix.grad = kernel.grad.permute(0, 2, 3, 1).reshape(matrix.shape)
+
+    muon = torch.optim.Muon(matrices, rate, weight_decay=0.05, adjust_lr_fn="match_rms_adamw")
+    muon.register_step_pre_hook(pass_gradients)
+    rest = [p for p in network.parameters() if not any(p is k for k in kernels)]
+    return [muon, torch.optim.AdamW(rest, rate, weight_decay=0, fused=True)]

@@ -1,0 +1,1 @@
+"""Train the networks of the DCIS and PTM-NET papers."""
