@@ -33,7 +33,7 @@ def accuracy(fields: Iterable[tuple[pd.DataFrame, pd.DataFrame, float]]) -> dict
     """Measure (found, true, mpp) fields. Those that get no index are counted apart."""
     differences, tallies = [], {POSITIVE: np.zeros(2), NEGATIVE: np.zeros(2)}
     for found, true, mpp in fields:
-        if sum(Count.of(true)) >= LEAST_LABELS:
+        if Count.of(true).total >= LEAST_LABELS:
             index = Count.of(found).index_percent
             differences.append(np.nan if index is None else index - Count.of(true).index_percent)
         for name, tally in tallies.items():
@@ -69,3 +69,10 @@ def filled(shape: shapely.Geometry, size: tuple[int, ...]) -> np.ndarray:
 
 def dice(found: np.ndarray, true: np.ndarray) -> float:
     return 2 * (found & true).sum() / (found.sum() + true.sum())
+
+
+def rates(found: np.ndarray, true: np.ndarray) -> dict[str, float]:
+    """Of all calls, of the positive and the negative calls, and of the true and the false cases."""
+    right = found == true
+    among = {"accuracy": ..., "PPV": found, "NPV": ~found, "TPR": true, "TNR": ~true}
+    return {name: pd.Series(right[cases]).mean() for name, cases in among.items()}

@@ -20,7 +20,7 @@ import shapely
 import tifffile
 from PIL import Image
 
-from ki67qp.cli import DECLINED
+from ki67qp.cli.fitting import DECLINED
 from ki67qp.geometry import Box
 
 from .annotations import write_annotations

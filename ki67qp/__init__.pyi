@@ -1,7 +1,12 @@
 from .adaptation import Adaptation as Adaptation
 from .adaptation import adapt as adapt
+from .adaptation import calibrate as calibrate
 from .api import score as score
 from .cohort import score_many as score_many
 from .errors import Ki67Error as Ki67Error
+from .methods.dcis import Dcis as Dcis
+from .methods.ptm_net import PtmNet as PtmNet
 from .results import Result as Result
 from .results import __version__ as __version__
+from .stamping import describe_model as describe_model
+from .stamping import stamp_model as stamp_model

@@ -7,12 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .annotations import RoiLike, read_roi
-from .errors import Ki67Error
-from .methods.default import find_tumour_and_nuclei
+from .methods.choice import MethodLike, prepare_method
 from .methods.loop import TILE_PX, Progress, TileLoop
-from .methods.survey import read_picture, survey_slide
-from .methods.tiler import Tiler
-from .models import MOST_DAB, load_model
+from .methods.scene import Scene
+from .methods.survey import survey_slide
 from .results import FORMAT_VERSION, Result, __version__
 from .slides import open_slide
 
@@ -22,7 +20,10 @@ def score(
     *,
     mpp: float | None = None,
     roi: RoiLike | None = None,
+    method: MethodLike = "default",
     model: str | Path | None = None,
+    tumour_model: str | PathLike[str] | None = None,
+    nuclei_model: str | PathLike[str] | None = None,
     dab_threshold: float | None = None,
     threads: int | None = None,
     tile_px: int = TILE_PX,
@@ -37,8 +38,12 @@ def score(
         The pixel size in µm. By default it is read from the file.
     roi : shapely geometry or path of a GeoJSON file, optional
         Count only inside this region, given in full-resolution pixels.
+    method : {"default", "dcis", "ptm-net"}, Dcis or PtmNet
+        A method's name, or a paper's method with its settings.
     model : path, optional
-        An ONNX model to use in place of the shipped one.
+        An ONNX model to use in place of the default method's shipped one.
+    tumour_model, nuclei_model : path, optional
+        An ONNX model to use for that one stage of the method.
     dab_threshold : float, optional
         A nucleus is positive if its mean DAB optical density is above this. By default the
         threshold follows the slide's own staining.
@@ -59,34 +64,33 @@ def score(
     >>> score(np.full((400, 400, 3), 240, np.uint8), mpp=0.5)
     <Result array: no tumour found, so no index>
     """
-    check_dab_threshold(dab_threshold)
-    loop, network = TileLoop(tile_px, threads, progress), load_model(model)
+    run = prepare_method(method, model, tumour_model, nuclei_model, dab_threshold)
+    loop = TileLoop(tile_px, threads, progress)
     with open_slide(image, mpp) as slide:
         area = None if roi is None else read_roi(roi).within(slide.box, slide.source)
-        survey = survey_slide(slide, loop)
-        tiler = Tiler(slide.view(network.spec.mpp), survey, network)
-        tumour, nuclei, positivity = find_tumour_and_nuclei(tiler, area, dab_threshold, loop)
-        picture = survey.overview if area is None else read_picture(slide, area.bounds, loop)
+        scene = Scene(slide, survey_slide(slide, loop), area, loop)
+        found, picture = run(scene), scene.picture
     provenance = {
         "format_version": FORMAT_VERSION,
         "ki67qp_version": __version__,
-        "method": "default",
-        "model": network.path.name,
-        "model_sha256": network.sha256,
+        "method": method if isinstance(method, str) else method.name,
+        **found.record,
         "mpp": slide.mpp,
         "mpp_source": "file" if mpp is None else "user",
         "size_px": list(slide.box[2:]),
-        "background_rgb": survey.background.tolist(),
-        "dab_threshold": positivity.dab_threshold,
-        "dab_threshold_source": positivity.source,
+        "background_rgb": scene.survey.background.tolist(),
         "roi_wkt": None if area is None else area.wkt,
     }
-    name = Path(slide.source).name
-    return Result(name, slide.mpp, nuclei, tumour, area, picture, provenance, survey.flags)
-
-
-def check_dab_threshold(value: float | None) -> None:
-    """Refuse a threshold that no optical density could pass, such as a grey level."""
-    if value is not None and not 0 < value <= MOST_DAB:
-        remedy = f"Give an optical density above 0 and up to {MOST_DAB}, such as 0.2"
-        raise Ki67Error("DAB threshold", f"{value} is out of range", remedy)
+    return Result(
+        image=Path(slide.source).name,
+        mpp=slide.mpp,
+        nuclei=found.nuclei,
+        tumour=found.tumour,
+        roi=area,
+        picture=picture,
+        provenance=provenance,
+        image_flags=scene.survey.flags + found.flags,
+        tumour_map=found.tumour_map,
+        stages=found.stages,
+        circles=found.circles,
+    )

@@ -1,5 +1,6 @@
 """Score many images into one output folder."""
 
+import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from os import PathLike
@@ -7,11 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from .annotations import RoiLike, read_roi
-from .api import check_dab_threshold, score
+from .api import score
 from .errors import Ki67Error
-from .models import load_model
+from .methods.choice import prepare_method
 from .outputs.folder import OutputFolder, identity
 from .slides import find_slides
+
+_OF_THE_METHOD = inspect.signature(prepare_method).parameters
 
 
 @dataclass(frozen=True)
@@ -56,9 +59,8 @@ def score_many(
         If the region, the model or the output folder cannot be used at all.
     """
     region = None if roi is None else read_roi(roi)
-    load_model(options.get("model"))
-    check_dab_threshold(options.get("dab_threshold"))
-    output = OutputFolder(Path(out), outlines)
+    prepare_method(**{name: options[name] for name in _OF_THE_METHOD if name in options})
+    output = OutputFolder(Path(out), outlines, stages=options.get("method", "default") != "default")
     outcomes: dict[str, Outcome] = {}
 
     def done(outcome: Outcome) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import contourpy
+import cv2
 import numpy as np
 import shapely
 from numpy.typing import ArrayLike, NDArray
@@ -120,6 +121,23 @@ def locate(
         for hole in polygons[index].interiors:
             found[enclosed(hole, shapely.contains_xy)] = -1
     return found
+
+
+def filled(area: shapely.Geometry, box: Box, scale: float) -> NDArray[np.bool_]:
+    """Which pixels of `box`, each `scale` wide, have their centre in `area`."""
+    part = shapely.clip_by_rect(area, *np.multiply(box.grown(2), scale))
+    mask, edge = np.zeros((2, box.height, box.width), np.uint8)
+    rings = [
+        ((shapely.get_coordinates(ring) / scale - box[:2] - 0.5) * 16).round().astype(np.int32)
+        for ring in shapely.get_rings(shapely.get_parts(part))
+    ]
+    cv2.fillPoly(mask, rings, 1, shift=4)
+    # OpenCV's fill is right to a pixel, so those along the outline are tested one by one.
+    cv2.polylines(edge, rings, True, 1, 3, shift=4)
+    y, x = np.nonzero(edge)
+    shapely.prepare(part)
+    mask[y, x] = shapely.contains_xy(part, (x + box.x0 + 0.5) * scale, (y + box.y0 + 0.5) * scale)
+    return mask.view(bool)
 
 
 def ellipse_points(

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from shapely import MultiPolygon
 
 from .geometry import ellipse_points
@@ -16,9 +16,13 @@ from .geometry import ellipse_points
 __version__ = version("ki67qp")
 FORMAT_VERSION = 1
 
+Colour = tuple[int, int, int]
+
 TUMOUR, IMMUNE, STROMA = "Tumor", "Immune cells", "Stroma"
 POSITIVE, NEGATIVE = "Tumor: Positive", "Tumor: Negative"
 NUCLEUS_CLASSES = (POSITIVE, NEGATIVE, IMMUNE, STROMA)
+# Of PTM-NET's circles.
+GRADES = ("Low", "Medium", "High")
 
 # The IKWG's global score counts four fields of 100 nuclei.
 ENOUGH_NUCLEI = 400
@@ -27,10 +31,23 @@ LEAST_NUCLEI = 20
 
 
 class Count(NamedTuple):
-    """Positive and negative tumour nuclei."""
+    """Positive and negative tumour nuclei, and their areas where a method goes by area."""
 
     positive: int
     negative: int
+    dab_area_um2: float = 0
+    area_um2: float = 0
+
+    @property
+    def total(self) -> int:
+        return self.positive + self.negative
+
+    @property
+    def percent(self) -> float:
+        """The positive share, however few the nuclei. There must be one."""
+        if self.area_um2:
+            return 100 * self.dab_area_um2 / self.area_um2
+        return 100 * self.positive / self.total
 
     @property
     def index_percent(self) -> float | None:
@@ -38,14 +55,26 @@ class Count(NamedTuple):
 
         >>> Count(20, 80).index_percent, Count(0, 0).index_percent, Count(0, 19).index_percent
         (20.0, None, None)
+        >>> Count(20, 80, dab_area_um2=1000, area_um2=4000).index_percent
+        25.0
         """
-        total = self.positive + self.negative
-        return 100 * self.positive / total if total >= LEAST_NUCLEI else None
+        return self.percent if self.total >= LEAST_NUCLEI else None
 
     @classmethod
     def of(cls, nuclei: pd.DataFrame) -> "Count":
         """Count the rows of a table with a `class` column."""
-        return cls(*(int((nuclei["class"] == name).sum()) for name in (POSITIVE, NEGATIVE)))
+        return cls.in_groups(nuclei, np.zeros(len(nuclei), int), 1)[0]
+
+    @classmethod
+    def in_groups(cls, nuclei: pd.DataFrame, group: ArrayLike, groups: int) -> list["Count"]:
+        """A count for each group, given the group of each row."""
+        positive, negative = ((nuclei["class"] == name).to_numpy() for name in (POSITIVE, NEGATIVE))
+        numbers = np.asarray(group, int)
+        sums = [np.bincount(numbers[rows], minlength=groups) for rows in (positive, negative)]
+        if "area_um2" in nuclei:
+            areas = nuclei[["dab_area_um2", "area_um2"]].to_numpy().T * (positive | negative)
+            sums += [np.bincount(numbers, area, groups) for area in areas]
+        return [cls(*row) for row in zip(*(column.tolist() for column in sums), strict=True)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +84,44 @@ class Picture:
     rgb: NDArray[np.uint8]
     origin: tuple[float, float]
     downsample: float
+
+
+@dataclass(frozen=True, eq=False)
+class Heatmap:
+    """Values on square cells, each `downsample` full-resolution pixels wide, from `origin` on."""
+
+    values: NDArray[Any]
+    origin: tuple[float, float]
+    downsample: float
+
+    @property
+    def bounds(self) -> tuple[float, float, float, float]:
+        (x, y), (rows, columns) = self.origin, self.values.shape
+        return x, y, x + columns * self.downsample, y + rows * self.downsample
+
+    def at(self, x: NDArray[np.floating], y: NDArray[np.floating]) -> NDArray[Any]:
+        """The values at full-resolution points, or at the nearest cell for those outside."""
+        row, column = (
+            ((at - start) / self.downsample).astype(np.intp).clip(0, cells - 1)
+            for at, start, cells in zip((y, x), self.origin[::-1], self.values.shape, strict=True)
+        )
+        return self.values[row, column]
+
+
+class Band(NamedTuple):
+    """The values above `level`, up to the next band's."""
+
+    level: float
+    name: str
+    colour: Colour
+
+
+class Stage(NamedTuple):
+    """What one stage of a method found, for a picture."""
+
+    title: str
+    heatmap: Heatmap
+    bands: tuple[Band, ...]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,6 +146,12 @@ class Result:
         The package and format versions, the model's hash and the settings.
     image_flags : tuple of str
         Those of `flags` that come from the image, not from the count.
+    tumour_map : Heatmap or None
+        What a tumour model gave, from 0 to 1. The default method's own network keeps none.
+    stages : tuple of Stage
+        The panels of `stages.png`.
+    circles : DataFrame or None
+        PTM-NET's marked circles: `x`, `y`, `radius_um`, `ratio_percent` and `grade`.
     """
 
     image: str
@@ -89,6 +162,9 @@ class Result:
     picture: Picture
     provenance: Mapping[str, Any]
     image_flags: tuple[str, ...] = ()
+    tumour_map: Heatmap | None = None
+    stages: tuple[Stage, ...] = ()
+    circles: pd.DataFrame | None = None
 
     @cached_property
     def _count(self) -> Count:
@@ -106,8 +182,13 @@ class Result:
 
     @property
     def index_percent(self) -> float | None:
-        """The share of tumour nuclei that are positive; None with fewer than 20 of them."""
+        """The positive share of the tumour nuclei; None with fewer than 20 of them."""
         return self._count.index_percent
+
+    @property
+    def index_by(self) -> str:
+        """What the index is a share of: the `count` of the tumour nuclei, or their `area`."""
+        return "area" if "area_um2" in self.nuclei else "count"
 
     @property
     def status(self) -> str:
@@ -117,7 +198,7 @@ class Result:
     @property
     def flags(self) -> tuple[str, ...]:
         """Reasons to doubt the index."""
-        few = 0 < sum(self._count) < ENOUGH_NUCLEI
+        few = 0 < self._count.total < ENOUGH_NUCLEI
         return self.image_flags + (("few tumour nuclei",) if few else ())
 
     @property
@@ -133,10 +214,20 @@ class Result:
         centres = part[["x", "y"]].to_numpy()[:, None]
         return np.asarray(centres + np.dstack([offsets.real, offsets.imag]) / self.mpp)
 
+    def circle_outlines(self) -> NDArray[np.float64]:
+        """Each of `circles` as a closed ring, of shape (N, 49, 2)."""
+        if self.circles is None:
+            return np.empty((0, 49, 2))
+        x, y, radius = self.circles[["x", "y", "radius_um"]].to_numpy(float).T[..., None]
+        offsets = radius / self.mpp * np.exp(2j * np.pi * (np.arange(49) % 48) / 48)
+        return np.dstack([x + offsets.real, y + offsets.imag])
+
     def __str__(self) -> str:
-        total = sum(self._count)
+        total = self._count.total
         if self.index_percent is not None:
             counts = f"{self.positive:,} of {total:,} tumour nuclei"
+            if self.index_by == "area":
+                counts = f"of the area of about {total:,} tumour nuclei"
             finding = f"Ki-67 index {self.index_percent:.1f} % ({counts})"
         else:
             finding = f"{'too little' if total else 'no'} tumour found, so no index"

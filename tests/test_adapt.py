@@ -20,7 +20,7 @@ from ki67qp.adaptation.fitting import fit_threshold, fit_tumour
 from ki67qp.adaptation.marks import read_marks
 from ki67qp.cli import app
 from ki67qp.geometry import Box
-from ki67qp.models import default_model_path, load_model, model_from
+from ki67qp.models import load_model, model_from, shipped
 
 FRAME = Box(0, 0, 1000, 760)
 
@@ -44,7 +44,7 @@ def regions(result):
 @pytest.fixture(scope="module")
 def blind(tmp_path_factory):
     """The shipped model, made to miss tumour as it might in another lab's staining."""
-    model = onnx.load(default_model_path())
+    model = onnx.load(shipped("default"))
     head = next(w for w in model.graph.initializer if w.name.endswith("head.bias"))
     bias = numpy_helper.to_array(head).copy()
     bias[[4, 11]] -= 13

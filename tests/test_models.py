@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 import ki67qp
-from ki67qp.models import default_model_path, load_model
+from ki67qp.models import load_model, shipped
 
 GLASS = np.float32([243, 242, 241])
 
@@ -15,7 +15,7 @@ def altered(tmp_path):
     """Save the shipped model with changed metadata, or with its graph changed by `edit`."""
 
     def alter(edit=lambda model: None, **changes):
-        model = onnx.load(default_model_path())
+        model = onnx.load(shipped("default"))
         spec = json.loads(model.metadata_props[0].value) | changes
         stated = {key: value for key, value in spec.items() if value is not None}
         onnx.helper.set_model_props(model, {"ki67qp": json.dumps(stated)})

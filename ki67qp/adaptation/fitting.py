@@ -21,6 +21,8 @@ RIDGE = 0.5
 LOOSE = 30
 # A Tumor region also holds stromal and immune cells, so its least tumour-like are not used.
 STRAY_SHARE = 0.2
+# Of all the unmarked rows together, against all the marked ones.
+UNMARKED_WEIGHT = 1.0
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,8 @@ def _folds(kinds: pd.Series) -> NDArray[np.intp]:
 def _balanced(regions: pd.DataFrame) -> NDArray[np.float64]:
     """Tumour and the rest weigh the same. A region weighs by its nuclei, up to a point."""
     sizes = regions["size"].clip(upper=FULL_REGION)
-    return np.asarray(0.5 * sizes / sizes.groupby(regions["first"]).transform("sum"))
+    shares = sizes / sizes.groupby(regions["first"]).transform("sum")
+    return np.asarray(shares / shares.sum())
 
 
 def fit_tumour(
@@ -58,18 +61,23 @@ def fit_tumour(
 ) -> tuple[Trial, NDArray[np.float64]] | None:
     """Fit a linear correction to the logit of tumour; None with too few regions.
 
-    Whole regions are held out. Returns the weight of each feature, and last the constant.
+    Whole regions are held out. Rows of the `region` -1 are unmarked, and should keep their
+    probability; with them, marks of one kind are enough. Returns the weight of each feature, and
+    last the constant.
     """
+    unmarked = (nuclei["region"] < 0).to_numpy()
     by_region = nuclei.groupby("region")["probability"]
     stray = nuclei["tumour"] & (by_region.rank(method="first", pct=True) <= STRAY_SHARE)
-    used = (~stray & (by_region.transform("size") >= LEAST_NUCLEI_IN_REGION)).to_numpy()
-    nuclei, features = nuclei[used], features[used]
-    regions = nuclei.groupby("region")["tumour"].agg(["first", "size"])
+    large = by_region.transform("size") >= LEAST_NUCLEI_IN_REGION
+    marked = (~stray & large).to_numpy() & ~unmarked
+    regions = nuclei[marked].groupby("region")["tumour"].agg(["first", "size"])
     kinds = regions["first"]
-    if min(kinds.sum(), (~kinds).sum()) < LEAST_REGIONS:
+    if (len(kinds) if unmarked.any() else min(kinds.sum(), (~kinds).sum())) < LEAST_REGIONS:
         return None
-    truth, region = nuclei["tumour"].to_numpy(), kinds.index.get_indexer(nuclei["region"])
-    offset = logit(nuclei["probability"].to_numpy(float).clip(1e-6, 1 - 1e-6))
+    nuclei, features = nuclei[marked | unmarked], features[marked | unmarked]
+    region, probability = kinds.index.get_indexer(nuclei["region"]), nuclei["probability"]
+    marked, truth = region >= 0, np.where(region >= 0, nuclei["tumour"], probability)
+    offset = logit(probability.to_numpy(float).clip(1e-6, 1 - 1e-6))
     mean, spread = features.mean(axis=0), features.std(axis=0)
     spread += 0.3 * spread.sum() / max(1, len(spread)) + 1e-6  # so a silent feature stays small
     design = np.c_[(features - mean) / spread, np.full(len(features), LOOSE)]
@@ -77,7 +85,8 @@ def fit_tumour(
     def fitted(chosen: NDArray[np.bool_]) -> NDArray[np.float64]:
         shares = np.zeros(len(kinds))
         shares[chosen] = _balanced(regions[chosen])
-        weights = (shares / regions["size"].to_numpy())[region]
+        kept = UNMARKED_WEIGHT / max(1, (~marked).sum())
+        weights = np.where(marked, (shares / regions["size"].to_numpy())[region], kept)
 
         def loss(change: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
             score = offset + design @ change
@@ -88,9 +97,10 @@ def fit_tumour(
 
     folds, held_out = _folds(kinds), offset.copy()
     for fold in np.unique(folds):
-        rows = folds[region] == fold
+        rows = marked & (folds[region] == fold)
         held_out[rows] += design[rows] @ fitted(folds != fold)
-    before, after = (pd.Series((s > 0) != truth).groupby(region).mean() for s in (offset, held_out))
+    wrong = (pd.Series((score > 0) != truth)[marked] for score in (offset, held_out))
+    before, after = (calls.groupby(region[marked]).mean() for calls in wrong)
     *change, constant = fitted(folds >= 0)
     weights = change / spread
     return Trial.of(before, after, _balanced(regions)), np.r_[

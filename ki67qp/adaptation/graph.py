@@ -1,13 +1,10 @@
-"""Changes to a model's ONNX graph."""
-
-from dataclasses import replace
+"""Write a fitted correction into a model's ONNX graph."""
 
 import numpy as np
-import onnx
-from numpy.typing import ArrayLike, NDArray
-from onnx import helper, numpy_helper
+from numpy.typing import NDArray
 
-from ..models import Model, model_from
+from ..models import Model, StageModel
+from ..models.editing import Appender, exposing, proto_of, stamped
 from ..results import TUMOUR
 
 # The most that a correction moves a logit, which keeps its exponential finite.
@@ -16,53 +13,41 @@ MOST_CHANGE = 30
 
 def with_features(model: Model) -> Model:
     """The same model, which also returns the tensors that it names as its `features`."""
-    proto = onnx.load_from_string(model.path.read_bytes())
-    proto.graph.output.extend(map(helper.make_empty_tensor_value_info, model.spec.features))
-    return replace(model_from(model.path, proto.SerializeToString()), extra=model.spec.features)
+    return Model(exposing(model.session, model.spec.features), model.spec, model.spec.features)
+
+
+def corrected_windows(model: StageModel, correction: NDArray[np.float64]) -> bytes:
+    """The ONNX file of a window classifier, with `correction` added to its logit of tumour."""
+    proto, [logits] = proto_of(model.session), model.outputs
+    add, rows = Appender(proto.graph), np.outer(model.channels(TUMOUR), correction)
+    weights, bias = add.constant(rows[:, :-1, None, None]), add.constant(rows[:, -1])
+    before = add.taken(logits)
+    add.node("Add", before, add.node("Conv", *model.spec.features, weights, bias), output=logits)
+    return stamped(proto, model.spec)
 
 
 def corrected(
     model: Model, correction: NDArray[np.float64] | None, dab_threshold: float | None
 ) -> bytes:
     """The ONNX file of a `with_features` model, with a correction and a threshold where given."""
-    proto = onnx.load_from_string(model.path.read_bytes())
+    proto, spec = proto_of(model.session), model.spec
     if correction is not None:
-        _add_correction(proto.graph, model, correction)
+        _add_correction(Appender(proto.graph), model, correction)
     if dab_threshold is not None:
-        spec = model.spec.model_copy(update={"dab_threshold": dab_threshold})
-        stated = {entry.key: entry.value for entry in proto.metadata_props}
-        helper.set_model_props(proto, stated | {"ki67qp": spec.model_dump_json()})
-    return bytes(proto.SerializeToString())
+        spec = spec.model_copy(update={"dab_threshold": dab_threshold})
+    return stamped(proto, spec)
 
 
-def _add_correction(graph: onnx.GraphProto, model: Model, correction: NDArray[np.float64]) -> None:
+def _add_correction(add: Appender, model: Model, correction: NDArray[np.float64]) -> None:
     """Add one linear function of the features to the logits of tumour region and tumour class."""
     maps = model(np.full((64, 64, 3), 200, np.uint8), np.full(3, 240, np.float32))
-
-    def fresh() -> str:
-        return f"adapted/{len(graph.node)}/{len(graph.initializer)}"
-
-    def constant(value: ArrayLike) -> str:
-        graph.initializer.append(numpy_helper.from_array(np.asarray(value, np.float32), fresh()))
-        return str(graph.initializer[-1].name)
-
-    def node(kind: str, *inputs: str, output: str | None = None) -> str:
-        graph.node.append(helper.make_node(kind, inputs, [output or fresh()]))
-        return str(graph.node[-1].output[0])
+    node, constant = add.node, add.constant
 
     def resized(tensor: str, like: str, to: str) -> str:
         scale = maps[to].shape[1] / maps[like].shape[1]
         return tensor if scale == 1 else node("Resize", tensor, "", constant([1, 1, scale, scale]))
 
-    def taken(output: str) -> str:
-        """Free an output's name, and return the new name of its tensor."""
-        name = f"{fresh()}/{output}"
-        for old in graph.node:
-            for names in (old.input, old.output):
-                names[:] = [name if one == output else one for one in names]
-        return name
-
-    region, classes = taken("tumour"), taken("classes")
+    region, classes = add.taken("tumour"), add.taken("classes")
     *weights, change = np.split(correction, np.cumsum([len(maps[name]) for name in model.extra]))
     terms = [
         resized(node("Conv", name, constant(part.reshape(1, -1, 1, 1))), name, "tumour")

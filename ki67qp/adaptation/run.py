@@ -1,7 +1,6 @@
 """From annotated images to an adapted model."""
 
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -9,24 +8,22 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ..errors import Ki67Error, OutputError, RegionError, SlideError
+from ..errors import Ki67Error, RegionError
 from ..methods.loop import Progress, TileLoop
-from ..methods.survey import survey_slide
-from ..methods.tiler import Tiler
-from ..models import Model, load_model, model_from
-from ..outputs.ledger import staging_in
-from ..slides import open_slide
+from ..methods.ptm_net import PtmNet
+from ..methods.tumour import load_tumour_model
+from ..models import Model, StageModel, checked, load_model, shipped
+from ..outputs.ledger import check_free, write_new
+from .annotated import Pairs, checked_pairs, marked_scenes
+from .corrections import sample_windows, with_last_layer
 from .fitting import LEAST_POINTS, LEAST_REGIONS, Trial, fit_threshold, fit_tumour
-from .graph import corrected, with_features
-from .marks import read_marks
-from .samples import Samples, sample
-
-PathLikeStr = str | PathLike[str]
+from .graph import corrected, corrected_windows, with_features
+from .samples import sample
 
 # Of 128 µm a side, over all images. This bounds the time, however large the regions are.
 MOST_BLOCKS = 600
-MOST_IMAGES = 100
 _NEEDS_REGIONS = f"{LEAST_REGIONS} Tumor and {LEAST_REGIONS} Stroma or Immune cells regions"
+_NEEDS_CORRECTIONS = f"{LEAST_REGIONS} Tumor, Stroma or Immune cells regions, 30 µm across"
 _NEEDS_POINTS = f"{LEAST_POINTS} Positive and {LEAST_POINTS} Negative points"
 
 
@@ -51,12 +48,12 @@ class Adaptation:
     positivity: Trial | None
     dab_threshold: float | None
     unused: dict[str, int]
+    method: str = "default"
 
     def __str__(self) -> str:
-        lines = [
-            _line("Tumour call", self.tumour, "regions", _NEEDS_REGIONS),
-            _line("DAB threshold", self.positivity, "points", _NEEDS_POINTS),
-        ]
+        lines = [_line("Tumour call", self.tumour, "regions", _NEEDS_REGIONS)]
+        if self.method == "default":
+            lines.append(_line("DAB threshold", self.positivity, "points", _NEEDS_POINTS))
         if self.dab_threshold is not None:
             lines[-1] += f", at {self.dab_threshold:g}"
         if self.unused:
@@ -75,9 +72,10 @@ def _line(part: str, trial: Trial | None, unit: str, needs: str) -> str:
 
 
 def adapt(
-    annotated: Iterable[tuple[PathLikeStr, PathLikeStr]],
-    out: PathLikeStr,
+    annotated: Pairs,
+    out: str | PathLike[str],
     *,
+    method: str = "default",
     mpp: float | None = None,
     model: str | Path | None = None,
     threads: int | None = None,
@@ -94,7 +92,11 @@ def adapt(
         its `Positive` and `Negative` points.
     out : path
         The ONNX file to write. It must not exist.
-    mpp, model, threads, progress
+    method : {"default", "ptm-net"}
+        For `ptm-net`, the regions correct its tumour map, and `out` is a tumour model.
+    model : path, optional
+        The model to start from, in place of the shipped one.
+    mpp, threads, progress
         As for `score`.
 
     Raises
@@ -102,64 +104,47 @@ def adapt(
     Ki67Error
         If an input cannot be used, or there are too few marks for either fit.
     """
-    pairs, path = [(Path(image), Path(marks)) for image, marks in annotated], Path(out)
-    if not 0 < len(pairs) <= MOST_IMAGES:
-        raise Ki67Error("adapt", f"{len(pairs)} images are given", f"Give 1 to {MOST_IMAGES}")
-    if twice := [p for p, n in Counter(image.resolve() for image, _ in pairs).items() if n > 1]:
-        raise SlideError(twice[0], "it is given twice", "Put all its annotations in one file")
-    _check_free(path)
-    network, loop = with_features(load_model(model)), TileLoop(threads=threads, progress=progress)
-    images = [_sample(*pair, mpp, network, MOST_BLOCKS // len(pairs), loop) for pair in pairs]
+    pairs, path = checked_pairs(annotated), Path(out)
+    check_free(path)
+    scenes = marked_scenes(pairs, mpp, TileLoop(threads=threads, progress=progress))
+    network: Model | StageModel
+    if method == "default":
+        network = with_features(load_model(model))
+        images = [sample(*marked, network, MOST_BLOCKS // len(pairs)) for marked in scenes]
+    elif method == PtmNet.name:
+        network = with_last_layer(load_tumour_model(model or shipped(method)))
+        images = [sample_windows(*marked, network, MOST_BLOCKS // len(pairs)) for marked in scenes]
+    else:
+        remedy = "Give default or ptm-net; dcis is fitted to a lab by `ki67qp calibrate`"
+        raise Ki67Error("method", f"{method!r} cannot be adapted", remedy)
 
     regional = pd.concat(
         [one.regional.assign(image=n) for n, one in enumerate(images)], ignore_index=True
     )
-    regional["region"] = regional.groupby(["image", "region"]).ngroup().to_numpy()
+    numbers = regional.groupby(["image", "region"]).ngroup()
+    regional["region"] = numbers.where(regional["region"] >= 0, -1).to_numpy()
     features = np.vstack([one.features for one in images])
     tumour, correction = fit_tumour(regional, features) or (None, None)
-    pointed = pd.concat([one.pointed for one in images])
-    positivity, threshold = fit_threshold(pointed) or (None, None)
+    positivity, threshold = fit_threshold(pd.concat([one.pointed for one in images])) or (
+        None,
+        None,
+    )
     if tumour is None and positivity is None:
         source = ", ".join(str(marks) for _, marks in pairs)
-        remedy = f"Mark at least {_NEEDS_REGIONS}, or {_NEEDS_POINTS}"
-        raise RegionError(source, "too few marks hold nuclei", remedy)
+        needs = (
+            f"{_NEEDS_REGIONS}, or {_NEEDS_POINTS}" if method == "default" else _NEEDS_CORRECTIONS
+        )
+        raise RegionError(source, "too few marks hold nuclei", f"Mark at least {needs}")
 
     correction = correction if tumour and tumour.adopted else None
     threshold = threshold if positivity and positivity.adopted else None
-    gained = correction is not None or threshold is not None
-    if gained:
-        _write(path, corrected(network, correction, threshold))
-    unused = Counter(name for one in images for name in one.unused)
-    return Adaptation(path if gained else None, tumour, positivity, threshold, dict(unused))
-
-
-def _sample(
-    image: Path,
-    annotations: Path,
-    mpp: float | None,
-    model: Model,
-    most_blocks: int,
-    loop: TileLoop,
-) -> Samples:
-    with open_slide(image, mpp) as slide:
-        marks = read_marks(annotations, slide.box)
-        if not marks.regions and not len(marks.points):
-            remedy = "Class regions Tumor, Stroma or Immune cells, and points Positive or Negative"
-            raise RegionError(annotations, "no annotation has a class to learn from", remedy)
-        survey = survey_slide(slide, loop)
-        if survey.flags:
-            raise SlideError(image, f"it {survey.flags[0]}", "Give slides stained with DAB")
-        return sample(marks, Tiler(slide.view(model.spec.mpp), survey, model), most_blocks, loop)
-
-
-def _check_free(path: Path) -> None:
-    if path.exists() or path.is_symlink():
-        raise OutputError(path, "the file exists", "Choose another name for the adapted model")
-
-
-def _write(path: Path, content: bytes) -> None:
-    model_from(path, content)
-    with staging_in(path.parent) as staging:
-        (staging / path.name).write_bytes(content)
-        _check_free(path)
-        (staging / path.name).rename(path)
+    content = None
+    if isinstance(network, StageModel):
+        content = None if correction is None else corrected_windows(network, correction)
+    elif correction is not None or threshold is not None:
+        content = corrected(network, correction, threshold)
+    if content:
+        checked(path, content)
+        write_new(path, content)
+    unused = dict(Counter(name for one in images for name in one.unused))
+    return Adaptation(path if content else None, tumour, positivity, threshold, unused, method)

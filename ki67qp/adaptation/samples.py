@@ -9,9 +9,12 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from ..geometry import Box
-from ..methods.default import positivity_of, table_of
-from ..methods.loop import TileLoop
+from ..methods.counting import table_of
+from ..methods.default import positivity_of
+from ..methods.scene import Scene
 from ..methods.tiler import Tiler
+from ..models import Model
+from ..slides import View
 from ..stages.nuclei import Columns
 from .marks import Marks
 
@@ -22,7 +25,7 @@ MATCH_UM = 6
 
 @dataclass(frozen=True)
 class Samples:
-    """The marked nuclei of one image."""
+    """The marked nuclei, or windows, of one image."""
 
     regional: pd.DataFrame  # `region`, `tumour`, and the model's `probability` of tumour
     features: NDArray[np.float32]  # a row for each row of `regional`
@@ -30,14 +33,14 @@ class Samples:
     unused: list[str]  # as in `Marks`
 
 
-def blocks_for(marks: Marks, tiler: Tiler, most: int) -> list[Box]:
+def blocks_for(marks: Marks, view: View, most: int) -> list[Box]:
     """At most `most` blocks, which each region, and the points as a whole, take turns to choose."""
-    scale = tiler.view.downsample
+    scale = view.downsample
     shapes = [*marks.regions, *([shapely.multipoints(marks.points)] if len(marks.points) else [])]
     rng = np.random.default_rng(0)
     turns: list[tuple[int, list[int]]] = []
     for shape in shapes:
-        reach = 0 if shape.area else MATCH_UM / tiler.view.slide.mpp
+        reach = 0 if shape.area else MATCH_UM / view.slide.mpp
         area = Box.around(np.add(shape.bounds, [-reach, -reach, reach, reach]), 1 / scale, BLOCK_PX)
         blocks = np.array(list(area.tiles(BLOCK_PX)))
         shapely.prepare(shape)
@@ -47,8 +50,9 @@ def blocks_for(marks: Marks, tiler: Tiler, most: int) -> list[Box]:
     return list(dict.fromkeys(Box(*block) for _, block in turns))[:most]
 
 
-def sample(marks: Marks, tiler: Tiler, most_blocks: int, loop: TileLoop) -> Samples:
+def sample(marks: Marks, scene: Scene, model: Model, most_blocks: int) -> Samples:
     """Run the model, which must give its features as extra outputs, where the marks are."""
+    tiler, loop = Tiler(scene.slide.view(model.spec.mpp), scene.survey, model), scene.loop
 
     def work(core: Box, rgb: NDArray[np.uint8]) -> tuple[Columns, NDArray[np.float32]]:
         maps = tiler.model(rgb, tiler.survey.background)
@@ -60,7 +64,7 @@ def sample(marks: Marks, tiler: Tiler, most_blocks: int, loop: TileLoop) -> Samp
             values.append(maps[name][:, y, x].T)
         return nuclei, np.hstack(values)
 
-    blocks = blocks_for(marks, tiler, most_blocks)
+    blocks = blocks_for(marks, tiler.view, most_blocks)
     found = list(loop.run("Reading the marks", blocks, tiler.read, work))
     nuclei, values = table_of([part for part, _ in found]), np.vstack([part for _, part in found])
     centres = nuclei[["x", "y"]].to_numpy()

@@ -1,7 +1,6 @@
 """The default method: one network gives tumour regions and classed nuclei, and DAB positivity."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -9,65 +8,59 @@ import shapely
 from numpy.typing import NDArray
 from shapely import MultiPolygon
 
-from ..geometry import Box, areas_in, locate, snapped, without_specks
-from ..results import IMMUNE, NEGATIVE, NUCLEUS_CLASSES, POSITIVE, STROMA
+from ..geometry import Box, areas_in
+from ..models import Model, StageModel
 from ..stages.nuclei import Columns
-from ..stages.positivity import is_stained, slide_threshold
+from ..stages.windows import regions_above
+from .counting import Positivity, classified, inside, table_of
+from .detector import Detector
 from .loop import TileLoop
+from .scene import ROI_MARGIN_UM, Findings, Scene
 from .tiler import Tiler
-
-# Smaller tumour regions and holes, of about two cells, are noise.
-LEAST_REGION_UM2 = 500
-# Tiles this near a ROI are scored too, so that a region that it cuts is not taken for a speck.
-ROI_MARGIN_UM = 100
-# Calls are made on the rounded values, so that they can be checked against the table.
-DECIMALS = {"dab_od": 3, "tumour_probability": 3, "positive_probability": 3}
-DECIMALS |= {"major_um": 1, "minor_um": 1, "angle_deg": 0}
+from .tumour import Mapper, tidy_regions
 
 
 @dataclass(frozen=True)
-class Positivity:
-    """How a slide's nuclei are called. Without a threshold the model's probability decides."""
+class Default:
+    """The network does the stages that no other model is given for."""
 
-    dab_threshold: float | None
-    source: str  # of the threshold: user, model or slide
+    network: Model
+    dab_threshold: float | None = None
+    tumour_model: StageModel | None = None
+    detector: Detector | None = None
 
-    def __call__(self, nuclei: pd.DataFrame) -> NDArray[np.bool_]:
-        dab, probability = nuclei[["dab_od", "positive_probability"]].to_numpy().T
+    def __call__(self, scene: Scene) -> Findings:
+        if self.tumour_model is None:
+            found = self._by_network(scene)
+            return _then(found, self.detector(scene, found.tumour)) if self.detector else found
+        heatmap = Mapper(self.tumour_model)(scene)
+        tumour = tidy_regions(regions_above(heatmap, 0.5), scene)
+        found = (self.detector or self._by_network)(scene, tumour)
+        record = found.record | self.tumour_model.session.recorded("tumour_model")
+        return replace(found, record=record, tumour_map=heatmap)
+
+    def _by_network(self, scene: Scene, given: MultiPolygon | None = None) -> Findings:
+        """A nucleus must look like tumour and lie in a region; in `given` ones, all count."""
+        tiler = Tiler(scene.slide.view(self.network.spec.mpp), scene.survey, self.network)
+        cores = tiler.cores(scene.limit, ROI_MARGIN_UM, scene.loop.tile_px)
+        found = list(scene.loop.run("Scoring", cores, tiler.read, tiler.work))
+        tumour = given
+        if tumour is None:
+            pieces = [piece for _, polygons in found for piece in polygons]
+            tumour = tidy_regions(areas_in(shapely.disjoint_subset_union_all(pieces)), scene)
+        nuclei = table_of([columns for columns, _ in found])
         if self.dab_threshold is None:
-            return probability > 0.5
-        if self.source == "slide":
-            return is_stained(dab, probability, self.dab_threshold)
-        return dab > self.dab_threshold
+            positivity = positivity_of(tiler, scene.loop, nuclei if scene.roi is None else None)
+        else:
+            positivity = Positivity(self.dab_threshold, "user")
+        nuclei = inside(nuclei, scene.limit)
+        barred = (nuclei["tumour_probability"] <= 0.5) & (given is None)
+        table = classified(nuclei, tumour, positivity(nuclei), barred)
+        return Findings(tumour, table, self.network.session.recorded("model") | positivity.record)
 
 
-def find_tumour_and_nuclei(
-    tiler: Tiler, roi: MultiPolygon | None, dab_threshold: float | None, loop: TileLoop
-) -> tuple[MultiPolygon, pd.DataFrame, Positivity]:
-    """Return the tumour regions and the table of nuclei, inside `roi` if there is one."""
-    slide = tiler.view.slide
-    limit = MultiPolygon([shapely.box(*slide.box)]) if roi is None else roi
-    cores = tiler.cores(limit, ROI_MARGIN_UM, loop.tile_px)
-    found = list(loop.run("Scoring", cores, tiler.read, tiler.work))
-
-    pieces = [piece for _, polygons in found for piece in polygons]
-    joined = areas_in(shapely.disjoint_subset_union_all(pieces))
-    tumour = snapped(without_specks(joined, LEAST_REGION_UM2 / slide.mpp**2), limit)
-    nuclei = table_of([columns for columns, _ in found])
-    if dab_threshold is None:
-        positivity = positivity_of(tiler, loop, nuclei if roi is None else None)
-    else:
-        positivity = Positivity(dab_threshold, "user")
-    inside = locate(limit.geoms, nuclei["x"].to_numpy(), nuclei["y"].to_numpy()) >= 0
-    nuclei = nuclei[inside].sort_values(["y", "x"], ignore_index=True)
-    return tumour, _classified(nuclei, tumour, positivity(nuclei)), positivity
-
-
-def table_of(tiles: Sequence[Columns]) -> pd.DataFrame:
-    """Join the nuclei of tiles, and empty the tiles to save memory."""
-    columns = {name: np.concatenate([tile.pop(name) for tile in tiles]) for name in list(tiles[0])}
-    columns |= {name: columns[name].astype(float).round(n) for name, n in DECIMALS.items()}
-    return pd.DataFrame(columns, copy=False)
+def _then(first: Findings, second: Findings) -> Findings:
+    return replace(second, record=first.record | second.record)
 
 
 def positivity_of(tiler: Tiler, loop: TileLoop, nuclei: pd.DataFrame | None = None) -> Positivity:
@@ -81,23 +74,4 @@ def positivity_of(tiler: Tiler, loop: TileLoop, nuclei: pd.DataFrame | None = No
             return tiler.nuclei(core, rgb, tiler.model(rgb, tiler.survey.background))
 
         nuclei = table_of(list(loop.run("Measuring the stain", tiler.sample, tiler.read, measure)))
-    dab, probability = (
-        nuclei.loc[nuclei["sampled"], ["dab_od", "positive_probability"]].to_numpy().T
-    )
-    return Positivity(slide_threshold(dab, probability, spec.dab_share), "slide")
-
-
-def _classified(
-    nuclei: pd.DataFrame, tumour: MultiPolygon, positive: NDArray[np.bool_]
-) -> pd.DataFrame:
-    """A nucleus is tumour if it both looks like it and lies in a tumour region."""
-    region = locate(tumour.geoms, nuclei["x"].to_numpy(), nuclei["y"].to_numpy()) + 1
-    is_tumour = (region > 0) & (nuclei["tumour_probability"] > 0.5)
-    cases = {POSITIVE: is_tumour & positive, NEGATIVE: is_tumour, IMMUNE: nuclei["immune"]}
-    codes = np.select(
-        list(cases.values()),
-        [NUCLEUS_CLASSES.index(name) for name in cases],
-        NUCLEUS_CLASSES.index(STROMA),
-    )
-    calls = {"class": pd.Categorical.from_codes(codes, NUCLEUS_CLASSES), "positive": positive}
-    return nuclei[["x", "y"]].assign(**calls, region=region).join(nuclei[list(DECIMALS)])
+    return Positivity.of_slide(nuclei, spec.dab_share)

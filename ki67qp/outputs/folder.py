@@ -11,25 +11,27 @@ from typing import Any
 from filelock import FileLock
 
 from ..results import Result
-from .geojson import nucleus_features, region_features, write_features
+from .geojson import circle_features, nucleus_features, region_features, write_features
 from .ledger import Ledger, check_writable, publish, staging_in, writing
 from .overlay import draw_overlay
 from .report import report_html
+from .stages import draw_stages
 
 SCORES = "scores.csv"
 COLUMNS = (
     *("image", "status", "positive", "negative", "index_percent", "hotspot_percent", "flags"),
-    *("tumour_area_mm2", "mpp", "error", "folder", "path"),
+    *("tumour_area_mm2", "mpp", "error", "folder", "path", "method", "index_by"),
 )
 IMAGE_FILES = ("result.json", "nuclei.csv", "annotations.geojson", "overlay.png", "report.html")
-OUTLINES = "nuclei.geojson"
+OUTLINES, STAGES = "nuclei.geojson", "stages.png"
 
 
 class OutputFolder:
     """Keeps the results of earlier runs, and may be shared by runs at the same time."""
 
-    def __init__(self, path: Path, outlines: bool) -> None:
+    def __init__(self, path: Path, outlines: bool, stages: bool) -> None:
         self.path, self.outlines = path, outlines
+        self.files = IMAGE_FILES + (OUTLINES,) * outlines + (STAGES,) * stages
         with self._locked():
             check_writable(path, [SCORES])
 
@@ -43,7 +45,7 @@ class OutputFolder:
     def check(self, image: Path) -> None:
         """Raise now if the results of this image could not be saved later."""
         with self._locked():
-            check_writable(self._folder_for(image), IMAGE_FILES + (OUTLINES,) * self.outlines)
+            check_writable(self._folder_for(image), self.files)
 
     def _folder_for(self, image: Path) -> Path:
         """`<stem>`, or if another image has that, `<stem>-2` and so on."""
@@ -61,10 +63,14 @@ class OutputFolder:
         with staging_in(self.path) as staging:
             overlay = draw_overlay(result)
             overlay.save(staging / "overlay.png", compress_level=1)
-            page = report_html(result, overlay)
+            stages = draw_stages(result) if result.stages else None
+            if stages:
+                stages.save(staging / STAGES, compress_level=1)
+            page = report_html(result, overlay, stages)
             (staging / "report.html").write_text(page, encoding="utf-8", errors="replace")
             result.nuclei.to_csv(staging / "nuclei.csv", index=False)
-            write_features(region_features(result), staging / "annotations.geojson")
+            features = itertools.chain(region_features(result), circle_features(result))
+            write_features(features, staging / "annotations.geojson")
             if self.outlines:
                 write_features(nucleus_features(result), staging / OUTLINES)
             record = json.dumps(scores | dict(result.provenance), indent=2)
@@ -72,7 +78,7 @@ class OutputFolder:
             with self._locked():
                 folder = self._folder_for(image)
                 # The old files go first, so that two runs' files never stand side by side.
-                publish(staging, folder, identity(image), drop=(*IMAGE_FILES, OUTLINES))
+                publish(staging, folder, identity(image), drop=(*IMAGE_FILES, OUTLINES, STAGES))
                 self._put_row(
                     image, scores | {"flags": "; ".join(result.flags), "folder": folder.name}
                 )
@@ -117,6 +123,8 @@ def _scores(result: Result) -> dict[str, Any]:
         "flags": result.flags,
         "tumour_area_mm2": round(result.tumour_area_mm2, 6),
         "mpp": round(result.mpp, 6),
+        "method": result.provenance["method"],
+        "index_by": result.index_by,
     }
 
 

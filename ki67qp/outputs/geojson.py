@@ -9,13 +9,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from shapely.geometry import mapping
 
-from ..results import IMMUNE, NEGATIVE, POSITIVE, STROMA, TUMOUR, Count, Result
+from ..results import GRADES, IMMUNE, NEGATIVE, POSITIVE, STROMA, TUMOUR, Count, Result
 
 Feature = dict[str, Any]
 
+CIRCLES = {grade: f"Proliferation: {grade}" for grade in GRADES}
 # QuPath's own, so that an import does not recolour the user's classes.
 COLOURS = {
     TUMOUR: (200, 0, 0),
@@ -23,19 +23,16 @@ COLOURS = {
     NEGATIVE: (90, 90, 180),
     IMMUNE: (160, 90, 160),
     STROMA: (150, 200, 150),
+    **dict(zip(CIRCLES.values(), [(255, 240, 0), (255, 130, 0), (220, 0, 0)], strict=True)),
 }
 BATCH = 10_000
 
 
 def region_features(result: Result) -> Iterator[Feature]:
     """An annotation for each tumour region, with its counts."""
-    region, names = result.nuclei["region"], result.nuclei["class"]
-    positives, negatives = (
-        np.bincount(region[names == name], minlength=len(result.tumour.geoms) + 1).tolist()
-        for name in (POSITIVE, NEGATIVE)
-    )
+    counts = Count.in_groups(result.nuclei, result.nuclei["region"], len(result.tumour.geoms) + 1)
     for number, polygon in enumerate(result.tumour.geoms, 1):
-        count = Count(positives[number], negatives[number])
+        count = counts[number]
         measurements: dict[str, float] = {
             "ki67qp: region": number,
             "ki67qp: positive": count.positive,
@@ -44,6 +41,17 @@ def region_features(result: Result) -> Iterator[Feature]:
         if count.index_percent is not None:
             measurements["ki67qp: index_percent"] = round(count.index_percent, 2)
         yield _feature("annotation", mapping(polygon), TUMOUR, measurements)
+
+
+def circle_features(result: Result) -> Iterator[Feature]:
+    """A detection for each marked circle."""
+    if result.circles is not None:
+        rings, circles = result.circle_outlines().round(2).tolist(), result.circles
+        for ring, grade, ratio in zip(
+            rings, circles["grade"], circles["ratio_percent"], strict=True
+        ):
+            geometry = {"type": "Polygon", "coordinates": [ring]}
+            yield _feature("detection", geometry, CIRCLES[grade], {"ki67qp: ratio_percent": ratio})
 
 
 def nucleus_features(result: Result) -> Iterator[Feature]:

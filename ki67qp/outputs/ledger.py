@@ -102,3 +102,16 @@ def publish(
     for name in new:
         (staging / name).replace(folder / name)
     Ledger(image or old.image, old.files | new).save(staging, folder)
+
+
+def check_free(path: Path) -> None:
+    if path.exists() or path.is_symlink():
+        raise OutputError(path, "the file exists", "Choose another name for the new model")
+
+
+def write_new(path: Path, content: bytes) -> None:
+    """Write a model's file whole, and never over another."""
+    with staging_in(path.parent) as staging:
+        (staging / path.name).write_bytes(content)
+        check_free(path)
+        (staging / path.name).rename(path)

@@ -1,6 +1,6 @@
 """Draw a result over its image."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import cv2
 import numpy as np
@@ -8,7 +8,9 @@ import shapely
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-from ..results import IMMUNE, NEGATIVE, NUCLEUS_CLASSES, POSITIVE, STROMA, Result
+from ..results import IMMUNE, NEGATIVE, NUCLEUS_CLASSES, POSITIVE, STROMA, Colour, Result
+from .geojson import CIRCLES
+from .geojson import COLOURS as CLASS_COLOURS
 
 REGION, ROI = "Tumor region", "ROI"
 # Chosen to stay apart with the common kinds of colour blindness, and to show on blue and brown.
@@ -20,7 +22,7 @@ COLOURS = {
     REGION: (255, 190, 0),
     ROI: (0, 0, 0),
 }
-LEAST_SIDE_PX = 1400
+LEAST_SIDE_PX, LEAST_PAGE_PX = 1400, 900
 # In larger pixels a nucleus is drawn as a dot.
 COARSEST_OUTLINE_MPP = 1.0
 _FRACTION_BITS = 4
@@ -40,15 +42,15 @@ def draw_overlay(result: Result) -> Image.Image:
         # OpenCV takes fixed-point coordinates, with whole numbers at pixel centres.
         return [((placed(ring) - 0.5) * 2**_FRACTION_BITS).astype(np.int32) for ring in rings]
 
-    def outline(rings: Iterable[NDArray[np.float64]], name: str, width: int) -> None:
-        cv2.polylines(rgb, fixed(rings), True, COLOURS[name], width, cv2.LINE_AA, _FRACTION_BITS)
+    def outline(rings: Iterable[NDArray[np.float64]], colour: Colour, width: int) -> None:
+        cv2.polylines(rgb, fixed(rings), True, colour, width, cv2.LINE_AA, _FRACTION_BITS)
 
     close_up = result.mpp / scale <= COARSEST_OUTLINE_MPP
     if close_up:
         outlines = result.outlines()
         for name in reversed(NUCLEUS_CLASSES):
             width = 2 if name == POSITIVE and zoom > 1 else 1
-            outline(outlines[result.nuclei["class"] == name], name, width)
+            outline(outlines[result.nuclei["class"] == name], COLOURS[name], width)
     else:
         tinted = rgb.copy()
         cv2.fillPoly(tinted, fixed(_rings(result.tumour)), COLOURS[REGION], shift=_FRACTION_BITS)
@@ -59,25 +61,37 @@ def draw_overlay(result: Result) -> Image.Image:
         at = y.clip(0, rgb.shape[0] - 1), x.clip(0, rgb.shape[1] - 1)
         rgb[at] = colours[result.nuclei["class"].cat.codes]
     for name, area in [(REGION, result.tumour), (ROI, result.roi)]:
-        outline(_rings(area), name, 2 if close_up else 1)
-    return _captioned(Image.fromarray(rgb), result)
+        outline(_rings(area), COLOURS[name], 2 if close_up else 1)
+    key = {
+        name: colour for name, colour in COLOURS.items() if name != ROI or result.roi is not None
+    }
+    if result.index_by == "area":  # only the nuclei of the tumour are measured
+        del key[IMMUNE], key[STROMA]
+    if result.circles is not None:
+        circles = result.circle_outlines()
+        outline(circles, COLOURS[ROI], 7 if close_up else 2)  # an edge, unlike a region's outline
+        for grade, name in CIRCLES.items():
+            key[f"{grade} circle"] = colour = CLASS_COLOURS[name]
+            outline(circles[result.circles["grade"] == grade], colour, 3 if close_up else 1)
+    unit = max(rgb.shape[1], LEAST_PAGE_PX) // 70
+    return captioned(Image.fromarray(rgb), f"{result}. Research use only.", key, unit)
 
 
 def _rings(area: shapely.MultiPolygon | None) -> list[NDArray[np.float64]]:
     return [shapely.get_coordinates(ring) for ring in shapely.get_rings(shapely.get_parts(area))]
 
 
-def _captioned(picture: Image.Image, result: Result) -> Image.Image:
-    width = max(picture.width, 900)
-    unit = width // 70
-    page = Image.new("RGB", (width, picture.height + 5 * unit), "white")
+def captioned(
+    picture: Image.Image, caption: str, key: Mapping[str, Colour], unit: int
+) -> Image.Image:
+    """Put a line of text, and a key of colours, under a picture. `unit` is the height of text."""
+    page = Image.new("RGB", (max(picture.width, LEAST_PAGE_PX), picture.height + 5 * unit), "white")
     page.paste(picture)
     draw, font = ImageDraw.Draw(page), ImageFont.load_default(unit)
     x, y = float(unit), picture.height + 3 * unit
-    draw.text((x, y - 2 * unit), f"{result}. Research use only.", "black", font)
-    for name, colour in COLOURS.items():
-        if name != ROI or result.roi is not None:
-            draw.ellipse((x, y, x + unit, y + unit), colour)
-            draw.text((x + 1.4 * unit, y), name, "black", font)
-            x += 3.4 * unit + font.getlength(name)
+    draw.text((x, y - 2 * unit), caption, "black", font)
+    for name, colour in key.items():
+        draw.ellipse((x, y, x + unit, y + unit), colour)
+        draw.text((x + 1.4 * unit, y), name, "black", font)
+        x += 2.6 * unit + font.getlength(name)
     return page

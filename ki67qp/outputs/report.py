@@ -14,18 +14,19 @@ _TEMPLATES = jinja2.Environment(
 )
 
 
-def _render(template: str, result: Result, overlay: Image.Image) -> str:
+def _encoded(picture: Image.Image) -> str:
     jpeg = io.BytesIO()
-    overlay.save(jpeg, "JPEG", quality=88, subsampling=0)  # thin outlines need all the colour
-    encoded = base64.b64encode(jpeg.getvalue()).decode()
-    return _TEMPLATES.get_template(template).render(result=result, overlay=encoded)
+    picture.save(jpeg, "JPEG", quality=88, subsampling=0)  # thin outlines need all the colour
+    return base64.b64encode(jpeg.getvalue()).decode()
 
 
-def report_html(result: Result, overlay: Image.Image) -> str:
+def report_html(result: Result, overlay: Image.Image, stages: Image.Image | None) -> str:
     """The whole page."""
-    return _render("report.html", result, overlay)
+    pictures = {"overlay": _encoded(overlay), "stages": stages and _encoded(stages)}
+    return _TEMPLATES.get_template("report.html").render(result=result, **pictures)
 
 
 def summary_html(result: Result) -> str:
     """The scores and the overlay, for a notebook."""
-    return _render("summary.html", result, draw_overlay(result))
+    overlay = _encoded(draw_overlay(result))
+    return _TEMPLATES.get_template("summary.html").render(result=result, overlay=overlay)

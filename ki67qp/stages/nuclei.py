@@ -7,14 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..geometry import ellipse_points
-from ..models import Maps, ModelSpec
-from ..results import IMMUNE, STROMA, TUMOUR
+from ..models import Maps, ModelSpec, StageModel
+from ..models.stage_spec import BACKGROUND, DETECTED
+from ..results import IMMUNE, NEGATIVE, POSITIVE, STROMA, TUMOUR
 from .stains import dab_density
 
 Columns = dict[str, NDArray[Any]]
 
 # Two centres are never closer than this.
 SEPARATION_PX = 6
+# The same for the peaks of a mask, and the nucleus that is assumed where no shape is given.
+SEPARATION_UM, DIAMETER_UM = 3, 7
 # A sunflower spiral: evenly spread points, which stop short of the uncertain rim.
 _SAMPLES = 0.8 * np.sqrt((np.arange(24) + 0.5) / 24) * np.exp(2.39996j * np.arange(24))
 
@@ -43,6 +46,19 @@ def find_peaks(
     before = np.c_[heat[rows, columns - 1], heat[rows - 1, columns]] - heat[rows, columns, None]
     after = np.c_[heat[rows, columns + 1], heat[rows + 1, columns]] - heat[rows, columns, None]
     return np.c_[columns, rows], (after - before) / (-2 * (before + after))
+
+
+def mask_peaks(
+    mask: NDArray[np.bool_], shading: NDArray[np.float32], mpp: float
+) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
+    """`find_peaks` for the nuclei of a mask: the points deepest in it.
+
+    Within a clump, where all is deep, `shading` from 0 to 1 decides.
+    """
+    depth_um = cv2.distanceTransform(mask.view(np.uint8), cv2.DIST_L2, 5) * np.float32(mpp)
+    heat = np.minimum(depth_um, DIAMETER_UM / 2) + 2 * shading * mask
+    heat = cv2.GaussianBlur(heat, (0, 0), 0.8 / mpp) * mask
+    return find_peaks(heat, 0, max(1, round(SEPARATION_UM / mpp)))
 
 
 def measure_nuclei(
@@ -84,20 +100,51 @@ def measure_nuclei(
         np.degrees(np.arctan2(sin, cos) / 2),
     )
 
-    spread = ellipse_points(major, minor, angle, _SAMPLES)
-    x = pixel[:, :1] + np.floor(shift[:, :1] + spread.real).astype(int)
-    y = pixel[:, 1:] + np.floor(shift[:, 1:] + spread.imag).astype(int)
-    samples = rgb[y.clip(0, rgb.shape[0] - 1), x.clip(0, rgb.shape[1] - 1)]
-
     classes = dict(zip(spec.classes, at_centres("classes"), strict=True))
-    return {
-        "pixel": pixel,
-        "shift": shift,
+    return _with_dab(rgb, background, pixel, shift, (major, minor, angle)) | {
         "tumour_probability": classes[TUMOUR],
         "immune": classes[IMMUNE] > classes[STROMA],
         "positive_probability": at_centres("positive")[0],
-        "dab_od": dab_density(samples, background).mean(axis=1),
-        "major": major,
-        "minor": minor,
-        "angle_deg": angle,
     }
+
+
+def detect_nuclei(
+    rgb: NDArray[np.uint8], background: NDArray[np.float32], detector: StageModel
+) -> Columns:
+    """As `measure_nuclei`, for a detector whose map has a blob or a whole shape at each nucleus.
+
+    A probability that the detector's classes do not give is NaN.
+    """
+    spec, found = detector.spec, detector.dense(detector.prepared(rgb, background))
+    stride = len(rgb) // len(found)
+    heat = found @ detector.channels(*set(DETECTED) - {BACKGROUND})
+    cell, summit = mask_peaks(heat > spec.centre_threshold, heat, spec.mpp * stride)
+    there = found[cell[:, 1], cell[:, 0]]
+
+    def share(part: tuple[str, ...], rest: tuple[str, ...]) -> NDArray[np.float32]:
+        if not all(detector.channels(*names).any() for names in (part, rest)):
+            return np.full(len(cell), np.nan, np.float32)
+        return there @ detector.channels(*part) / (there @ detector.channels(*part, *rest) + 1e-9)
+
+    across = np.full(len(cell), DIAMETER_UM / spec.mpp)
+    circles = across, across, np.zeros(len(cell))
+    return _with_dab(rgb, background, cell * stride, (summit + 0.5) * stride, circles) | {
+        "tumour_probability": share((TUMOUR, POSITIVE, NEGATIVE), (IMMUNE, STROMA)),
+        "immune": there @ detector.channels(IMMUNE) > there @ detector.channels(STROMA),
+        "positive_probability": share((POSITIVE,), (NEGATIVE,)),
+    }
+
+
+def _with_dab(
+    rgb: NDArray[np.uint8],
+    background: NDArray[np.float32],
+    pixel: NDArray[np.intp],
+    shift: NDArray[np.floating],
+    ellipses: tuple[NDArray[np.floating], NDArray[np.floating], NDArray[np.floating]],
+) -> Columns:
+    spread = ellipse_points(*ellipses, _SAMPLES)
+    x = pixel[:, :1] + np.floor(shift[:, :1] + spread.real).astype(int)
+    y = pixel[:, 1:] + np.floor(shift[:, 1:] + spread.imag).astype(int)
+    samples = rgb[y.clip(0, rgb.shape[0] - 1), x.clip(0, rgb.shape[1] - 1)]
+    columns = {"pixel": pixel, "shift": shift, "dab_od": dab_density(samples, background).mean(1)}
+    return columns | dict(zip(("major", "minor", "angle_deg"), ellipses, strict=True))

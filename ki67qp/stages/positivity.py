@@ -10,6 +10,8 @@ LEAST_RANGE = 0.3
 # Where the model is this sure that a nucleus is unstained, its brown is a fold or a neighbour's.
 # It is this low because the model's opinion of faint nuclei depends on the scanner.
 LEAST_PROBABILITY = 0.001
+# Without a model's opinion, this much more DAB than the palest nuclei have marks the stained end.
+PLAINLY_STAINED = 0.25
 
 
 def slide_threshold(
@@ -27,6 +29,8 @@ def slide_threshold(
     (0.54, 0.29)
     """
     stained = probability > 0.5
+    if np.isnan(probability).any():
+        stained = dab > np.percentile(dab, 5) + PLAINLY_STAINED
     unstained = 0 if stained.all() else np.median(dab[~stained])
     strong = np.percentile(dab[stained], 90) if stained.any() else unstained
     return round(float(unstained + NOISE + share * max(strong - unstained, LEAST_RANGE)), 3)
@@ -35,5 +39,5 @@ def slide_threshold(
 def is_stained(
     dab: NDArray[np.floating], probability: NDArray[np.floating], threshold: float
 ) -> NDArray[np.bool_]:
-    """Which nuclei pass a `slide_threshold`."""
-    return (dab > threshold) & (probability > LEAST_PROBABILITY)
+    """Which nuclei pass a `slide_threshold`. A `probability` of NaN is no opinion."""
+    return (dab > threshold) & ~(probability <= LEAST_PROBABILITY)

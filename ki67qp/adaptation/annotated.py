@@ -1,0 +1,45 @@
+"""Open annotated images, one after another."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from os import PathLike
+from pathlib import Path
+
+from ..errors import Ki67Error, RegionError, SlideError
+from ..methods.loop import TileLoop
+from ..methods.scene import Scene
+from ..methods.survey import survey_slide
+from ..slides import open_slide
+from .marks import Marks, read_marks
+
+# Each image, and the GeoJSON file of its annotations.
+Pairs = Iterable[tuple[str | PathLike[str], str | PathLike[str]]]
+
+MOST_IMAGES = 100
+
+
+def checked_pairs(annotated: Pairs) -> list[tuple[Path, Path]]:
+    pairs = [(Path(image), Path(marks)) for image, marks in annotated]
+    if not 0 < len(pairs) <= MOST_IMAGES:
+        raise Ki67Error("images", f"{len(pairs)} are given", f"Give 1 to {MOST_IMAGES}")
+    if twice := [p for p, n in Counter(image.resolve() for image, _ in pairs).items() if n > 1]:
+        raise SlideError(twice[0], "it is given twice", "Put all its annotations in one file")
+    return pairs
+
+
+def marked_scenes(
+    pairs: list[tuple[Path, Path]], mpp: float | None, loop: TileLoop
+) -> Iterator[tuple[Marks, Scene]]:
+    """Each scene can be read until the next is asked for."""
+    for image, annotations in pairs:
+        with open_slide(image, mpp) as slide:
+            marks = read_marks(annotations, slide.box)
+            if not marks.regions and not len(marks.points):
+                remedy = (
+                    "Class regions Tumor, Stroma or Immune cells, and points Positive or Negative"
+                )
+                raise RegionError(annotations, "no annotation has a class to learn from", remedy)
+            survey = survey_slide(slide, loop)
+            if survey.flags:
+                raise SlideError(image, f"it {survey.flags[0]}", "Give slides stained with DAB")
+            yield marks, Scene(slide, survey, None, loop)

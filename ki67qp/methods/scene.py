@@ -1,0 +1,65 @@
+"""What every method is given, and what it gives back."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import shapely
+from shapely import MultiPolygon
+
+from ..geometry import Box, filled
+from ..results import Band, Heatmap, Picture, Stage
+from ..slides import Slide
+from .loop import TileLoop
+from .survey import Survey, read_picture
+
+# Tiles this near a ROI are scored too, so that a region that it cuts is not taken for a speck.
+ROI_MARGIN_UM = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """A surveyed slide, the region to score, and how the work is divided."""
+
+    slide: Slide
+    survey: Survey
+    roi: MultiPolygon | None
+    loop: TileLoop
+
+    @cached_property
+    def limit(self) -> MultiPolygon:
+        return MultiPolygon([shapely.box(*self.slide.box)]) if self.roi is None else self.roi
+
+    @cached_property
+    def picture(self) -> Picture:
+        if self.roi is None:
+            return self.survey.overview
+        return read_picture(self.slide, self.roi.bounds, self.loop)
+
+    def canvas(self) -> Heatmap:
+        """Zeros on the pixels of `picture`."""
+        picture = self.picture
+        return Heatmap(
+            np.zeros(picture.rgb.shape[:2], np.uint8), picture.origin, picture.downsample
+        )
+
+    def region_stage(self, title: str, area: MultiPolygon) -> Stage:
+        canvas = self.canvas()
+        box = Box(*(round(corner / canvas.downsample) for corner in canvas.bounds))
+        canvas.values[filled(area, box, canvas.downsample)] = 1
+        return Stage(title, canvas, (Band(0, "Counted", (255, 190, 0)),))
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """The fields of a `Result` that a method fills. `record` joins its provenance."""
+
+    tumour: MultiPolygon
+    nuclei: pd.DataFrame
+    record: dict[str, Any]
+    flags: tuple[str, ...] = ()
+    tumour_map: Heatmap | None = None
+    stages: tuple[Stage, ...] = ()
+    circles: pd.DataFrame | None = None
