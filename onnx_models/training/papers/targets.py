@@ -35,7 +35,9 @@ def dcis(out: Tensors, batch: Tensors, window_px: int) -> Tensors:
 
 def tumour(out: Tensors, batch: Tensors) -> Tensors:
     """A patch is tumour as far as its middle lies in a tumour region."""
-    return {"windows": _two_classes(out["windows"], _middles(batch["tumour"][:, None]).float()).mean()}
+    return {
+        "windows": _two_classes(out["windows"], _middles(batch["tumour"][:, None]).float()).mean()
+    }
 
 
 def ptm_net(out: Tensors, batch: Tensors) -> Tensors:
