@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from .annotations import RoiLike, read_roi
 from .methods.choice import MethodLike, prepare_method
 from .methods.loop import TILE_PX, Progress, TileLoop
-from .methods.scene import Scene
+from .methods.scene import Method, Scene
 from .methods.survey import survey_slide
 from .results import FORMAT_VERSION, Result, __version__
 from .slides import open_slide
@@ -64,31 +64,35 @@ def score(
     >>> score(np.full((400, 400, 3), 240, np.uint8), mpp=0.5)
     <Result array: no tumour found, so no index>
     """
-    run = prepare_method(method, model, tumour_model, nuclei_model, dab_threshold)
+    prepared = prepare_method(method, model, tumour_model, nuclei_model, dab_threshold)
     loop = TileLoop(tile_px, threads, progress)
     with open_slide(image, mpp) as slide:
         area = None if roi is None else read_roi(roi).within(slide.box, slide.source)
         scene = Scene(slide, survey_slide(slide, loop), area, loop)
-        found, picture = run(scene), scene.picture
+        return score_scene(scene, prepared, "file" if mpp is None else "user")
+
+
+def score_scene(scene: Scene, method: Method, mpp_source: str) -> Result:
+    found, slide = method(scene), scene.slide
     provenance = {
         "format_version": FORMAT_VERSION,
         "ki67qp_version": __version__,
-        "method": method if isinstance(method, str) else method.name,
         **found.record,
         "mpp": slide.mpp,
-        "mpp_source": "file" if mpp is None else "user",
+        "mpp_source": mpp_source,
         "size_px": list(slide.box[2:]),
         "background_rgb": scene.survey.background.tolist(),
-        "roi_wkt": None if area is None else area.wkt,
+        "roi_wkt": None if scene.roi is None else scene.roi.wkt,
     }
     return Result(
         image=Path(slide.source).name,
         mpp=slide.mpp,
         nuclei=found.nuclei,
         tumour=found.tumour,
-        roi=area,
-        picture=picture,
+        roi=scene.roi,
+        picture=scene.picture,
         provenance=provenance,
+        tissue=scene.survey.tissue_map,
         image_flags=scene.survey.flags + found.flags,
         tumour_map=found.tumour_map,
         stages=found.stages,

@@ -25,3 +25,17 @@ class ModelError(Ki67Error):
 
 class OutputError(Ki67Error):
     """Results cannot be written, or would overwrite someone else's file."""
+
+
+_EXPORT = "If QuPath opens it, score it there with ki67qp's scripts, which export the pixels"
+
+
+class OnlyQuPathReads(SlideError):
+    """ki67qp cannot get the pixels that QuPath shows for an image."""
+
+    def __init__(self, source: object, cause: object, remedy: str = _EXPORT) -> None:
+        super().__init__(source, cause, remedy)
+
+
+class ProjectError(Ki67Error):
+    """A QuPath project cannot be read, or cannot be written safely."""

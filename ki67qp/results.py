@@ -1,17 +1,20 @@
 """What scoring an image gives."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 import pandas as pd
+import shapely
 from numpy.typing import ArrayLike, NDArray
-from shapely import MultiPolygon
+from shapely import MultiPolygon, Polygon
 
-from .geometry import ellipse_points
+from .geometry import Box, areas_in, ellipse_points, polygons_above, snapped
+from .hotspots import Hotspot, hottest
 
 __version__ = version("ki67qp")
 FORMAT_VERSION = 1
@@ -107,6 +110,14 @@ class Heatmap:
         )
         return self.values[row, column]
 
+    def above(self, level: float, beyond: int = 2) -> list[Polygon]:
+        """Outline where the values exceed `level`, and carry the edge on for `beyond` cells."""
+        rows, columns = self.values.shape
+        padded = np.pad(self.values, beyond, "edge")
+        polygons = polygons_above(padded, level, Box(0, 0, columns, rows).grown(beyond))
+        polygons = shapely.simplify(polygons, 0)  # a mask's outline has many points in a line
+        return areas_in(shapely.transform(polygons, lambda p: p * self.downsample + self.origin))
+
 
 class Band(NamedTuple):
     """The values above `level`, up to the next band's."""
@@ -144,6 +155,8 @@ class Result:
         The image, or the region, under the overlay.
     provenance : mapping
         The package and format versions, the model's hash and the settings.
+    tissue : Heatmap
+        Where there may be tissue.
     image_flags : tuple of str
         Those of `flags` that come from the image, not from the count.
     tumour_map : Heatmap or None
@@ -161,6 +174,7 @@ class Result:
     roi: MultiPolygon | None
     picture: Picture
     provenance: Mapping[str, Any]
+    tissue: Heatmap
     image_flags: tuple[str, ...] = ()
     tumour_map: Heatmap | None = None
     stages: tuple[Stage, ...] = ()
@@ -205,7 +219,34 @@ class Result:
     def tumour_area_mm2(self) -> float:
         return float(self.tumour.area * (self.mpp / 1000) ** 2)
 
-    def outlines(self, rows: slice = slice(None)) -> NDArray[np.float64]:
+    @cached_property
+    def scored_area(self) -> MultiPolygon:
+        """The ROI, or else the whole image."""
+        whole = shapely.box(0, 0, *self.provenance["size_px"])
+        return MultiPolygon([whole]) if self.roi is None else self.roi
+
+    @cached_property
+    def scored_tissue(self) -> MultiPolygon:
+        return snapped(self.tissue.above(0.5), self.scored_area)
+
+    def hotspot_in(self, rows: NDArray[np.intp] | slice = slice(None)) -> Hotspot | None:
+        """The hotspot of some rows of `nuclei`. No circle pools separate pieces of tissue."""
+        counted = self.nuclei.iloc[rows]
+        counted = counted[counted["class"].isin([POSITIVE, NEGATIVE])]
+        piece = self._pieces.at(counted["x"].to_numpy(), counted["y"].to_numpy())
+        found = (
+            hottest(part[["x", "y"]].to_numpy(), (part["class"] == POSITIVE).to_numpy())
+            for _, part in counted.groupby(piece)
+        )
+        return max(filter(None, found), key=lambda hotspot: hotspot.positive, default=None)
+
+    @cached_property
+    def _pieces(self) -> Heatmap:
+        return replace(
+            self.tissue, values=cv2.connectedComponents(self.tissue.values.view(np.uint8))[1]
+        )
+
+    def outlines(self, rows: NDArray[np.intp] | slice = slice(None)) -> NDArray[np.float64]:
         """The fitted ellipse of each nucleus, as closed rings of shape (N, 17, 2)."""
         part = self.nuclei.iloc[rows]
         circle = np.exp(2j * np.pi * (np.arange(17) % 16) / 16)

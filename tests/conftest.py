@@ -7,6 +7,8 @@ from hypothesis import settings
 import ki67qp
 from ki67qp.demo import MPP, draw_slide
 
+from . import projects
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
@@ -44,3 +46,18 @@ def save_tiff(tmp_path):
         return path
 
     return save
+
+
+@pytest.fixture(scope="session")
+def qupath():
+    projects.start_qupath()
+
+
+@pytest.fixture
+def slide(save_tiff, field):
+    return save_tiff("a slide é.tif", field)
+
+
+@pytest.fixture
+def project(qupath, slide, tmp_path):
+    return projects.new_project(tmp_path / "étude 1.0", slide)

@@ -1,6 +1,5 @@
 """Checks against QuPath's own code. Set PAQUO_QUPATH_DIR to choose the installation."""
 
-import warnings
 from collections import Counter
 
 import numpy as np
@@ -9,22 +8,13 @@ import shapely
 
 import ki67qp
 
+from . import projects as qp
+
 pytestmark = pytest.mark.qupath
 
 
-@pytest.fixture(scope="module")
-def java():
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            from paquo import java
-        except (ImportError, ValueError) as error:
-            pytest.skip(f"paquo finds no QuPath ({error})")
-    java.LogManager.setError()
-    return java
-
-
 @pytest.mark.parametrize("case", ["whole", "roi", "real", "no tumour"])
-def test_geojson_imports(java, request, save_tiff, field, tmp_path, case):
+def test_geojson_imports(qupath, request, save_tiff, field, tmp_path, case):
     image = save_tiff("a.tif", field[:30, :30] if case == "no tumour" else field)
     if case == "real":
         image = request.getfixturevalue("shared") / "data/os2/hamamatsu.ome.tif"
@@ -33,7 +23,7 @@ def test_geojson_imports(java, request, save_tiff, field, tmp_path, case):
     result = ki67qp.score(image, roi=roi)
     (outcome,) = ki67qp.score_many(image, tmp_path / "out", roi=roi, outlines=True)
     regions, nuclei = (
-        list(java.PathIO.readObjects(java.File(str(outcome.folder / name))))
+        list(qp.J("io.PathIO").readObjects(qp.file(outcome.folder / name)))
         for name in ["annotations.geojson", "nuclei.geojson"]
     )
 
@@ -46,3 +36,16 @@ def test_geojson_imports(java, request, save_tiff, field, tmp_path, case):
     assert [n.getROI().getCentroidX() for n in nuclei] == pytest.approx(
         list(result.nuclei["x"]), abs=0.05
     )
+
+
+def test_ptm_nets_circles_and_nuclei_import(qupath, shared, tmp_path):
+    slide = shared / "data/os2/olympus.ome.tif"
+    (outcome,) = ki67qp.score_many(slide, tmp_path, method="ptm-net", outlines=True)
+    regions, nuclei = (
+        Counter(
+            str(o.getPathClass())
+            for o in qp.J("io.PathIO").readObjects(qp.file(outcome.folder / name))
+        )
+        for name in ["annotations.geojson", "nuclei.geojson"]
+    )
+    assert regions["Tumor"] and regions["Proliferation: High"] and nuclei["Tumor: Negative"] > 500

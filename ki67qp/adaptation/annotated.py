@@ -2,13 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 
-from ..errors import Ki67Error, RegionError, SlideError
+from ..errors import Ki67Error, OnlyQuPathReads, RegionError, SlideError
 from ..methods.loop import TileLoop
 from ..methods.scene import Scene
-from ..methods.survey import survey_slide
+from ..methods.survey import FINEST_MPP, survey_slide
+from ..qupath.exchange import SUFFIX, ScriptImage
 from ..slides import open_slide
 from .marks import Marks, read_marks
 
@@ -31,8 +33,12 @@ def marked_scenes(
     pairs: list[tuple[Path, Path]], mpp: float | None, loop: TileLoop
 ) -> Iterator[tuple[Marks, Scene]]:
     """Each scene can be read until the next is asked for."""
+    scripts = {image: ScriptImage(image) for image, _ in pairs if image.suffix == SUFFIX}
+    for script in scripts.values():
+        with suppress(OnlyQuPathReads):  # all are asked for now; opening the first will raise
+            script.check_pixels(FINEST_MPP, mpp)
     for image, annotations in pairs:
-        with open_slide(image, mpp) as slide:
+        with open_slide(scripts[image].served if image in scripts else image, mpp) as slide:
             marks = read_marks(annotations, slide.box)
             if not marks.regions and not len(marks.points):
                 remedy = (

@@ -1,6 +1,7 @@
 """Sort a pathologist's annotations into what adaptation learns from."""
 
 from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +10,11 @@ from numpy.typing import NDArray
 from shapely import MultiPolygon
 
 from ..annotations import checked_shape, read_geojson
+from ..annotations.classes import IS_POSITIVE, class_parts, classed_areas, layered
+from ..annotations.ownership import is_untouched
 from ..errors import RegionError
 from ..geometry import Box, areas_in
 
-IS_TUMOUR = {"tumor": True, "stroma": False, "immune cells": False, "necrosis": False}
-IS_POSITIVE = {"positive": True, "negative": False}
 MOST_REGIONS = 1000
 
 
@@ -32,13 +33,10 @@ def read_marks(path: Path, image: Box) -> Marks:
     """Read a GeoJSON file. A region drawn inside a larger one is cut out of it, as is `Ignore*`."""
     drawn, points, unused = [], [], []
     frame = shapely.box(*image)
-    for annotation in read_geojson(path):
-        shape = checked_shape(annotation, path)
-        names = (annotation.class_name or "").lower().replace("tumour", "tumor").split(":")
-        first, last = (name.strip("* ") for name in (names[0], names[-1]))
-        areas = areas_in(shape)
-        if areas and (first in IS_TUMOUR or first == "ignore"):
-            drawn += [(area, IS_TUMOUR.get(first)) for area in areas]
+    for annotation in filterfalse(is_untouched, read_geojson(path)):
+        shape, last = checked_shape(annotation, path), class_parts(annotation.class_name)[-1]
+        if areas := classed_areas(annotation, path):
+            drawn += areas
         elif shape.geom_type.endswith("Point") and last in IS_POSITIVE:
             points += [(x, y, IS_POSITIVE[last]) for x, y in shapely.get_coordinates(shape)]
         else:
@@ -51,12 +49,7 @@ def read_marks(path: Path, image: Box) -> Marks:
     if len(drawn) > MOST_REGIONS:
         raise RegionError(path, f"it has over {MOST_REGIONS} regions", "Give a few typical ones")
 
-    regions, tumour, tree = [], [], shapely.STRtree(shapes)
-    rank = [(kind is not None, area.area, index) for index, (area, kind) in enumerate(drawn)]
-    for index, (area, kind) in enumerate(drawn):
-        above = [shapes[other] for other in tree.query(area) if rank[other] < rank[index]]
-        left = areas_in(area.difference(shapely.union_all(above)).intersection(frame))
-        if kind is not None and left:
-            regions.append(MultiPolygon(left))
-            tumour.append(kind)
+    layers = [(MultiPolygon(areas_in(area & frame)), kind) for area, kind in layered(drawn)]
+    layers = [(area, kind) for area, kind in layers if not area.is_empty]
+    regions, tumour = [area for area, _ in layers], [kind for _, kind in layers]
     return Marks(regions, tumour, marked[:, :2], marked[:, 2] > 0, unused)

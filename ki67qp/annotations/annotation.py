@@ -14,6 +14,9 @@ class Annotation:
 
     geometry: shapely.Geometry
     class_name: str | None = None
+    name: str | None = None
+    id: str | None = None
+    noted: bool = False  # it has a description or other metadata
 
 
 def checked_shape(annotation: Annotation, source: object) -> shapely.Geometry:

@@ -60,7 +60,7 @@ def _walk(node: Any, depth: int) -> Iterator[Annotation]:
         children = properties.get("childObjects", [])
         kind = properties.get("objectType") or properties.get("object_type") or node.get("id")
         if node["geometry"] and kind not in _DETECTIONS and not properties.get("isMissing"):
-            yield Annotation(shape(node["geometry"]), _class_name(properties.get("classification")))
+            yield annotation_of(node)
     elif "type" in node:
         children = []
         yield Annotation(shape(node))
@@ -68,6 +68,17 @@ def _walk(node: Any, depth: int) -> Iterator[Annotation]:
         raise ValueError("an object is neither a feature nor a geometry")
     for child in children:
         yield from _walk(child, depth + 1)
+
+
+def annotation_of(feature: dict[str, Any]) -> Annotation:
+    properties = feature.get("properties") or {}
+    name, identifier = (
+        None if text is None else str(text) for text in (properties.get("name"), feature.get("id"))
+    )
+    class_name = _class_name(properties.get("classification"))
+    return Annotation(
+        shape(feature["geometry"]), class_name, name, identifier, bool(properties.get("metadata"))
+    )
 
 
 def _class_name(classification: Any) -> str | None:

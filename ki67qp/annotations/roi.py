@@ -11,6 +11,7 @@ from shapely import MultiPolygon, Polygon
 from ..errors import RegionError
 from ..geometry import Box, areas_in, snapped
 from .annotation import Annotation, checked_shape
+from .classes import IGNORE, class_parts
 from .geojson import read_geojson
 
 
@@ -45,7 +46,7 @@ def read_roi(roi: RoiLike) -> Roi:
     kept: list[Polygon] = []
     ignored: list[Polygon] = []
     for annotation in annotations:
-        is_ignored = (annotation.class_name or "").strip("* ").lower() == "ignore"
+        is_ignored = class_parts(annotation.class_name)[0] == IGNORE
         (ignored if is_ignored else kept).extend(areas_in(checked_shape(annotation, source)))
     area = MultiPolygon(areas_in(shapely.union_all(kept).difference(shapely.union_all(ignored))))
     if area.is_empty:

@@ -1,18 +1,14 @@
 """The commands that score images."""
 
-from contextlib import closing
 from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
 import ki67qp
 
-from .common import Mpp, ProgressBar, Threads, one_line_errors
-
-if TYPE_CHECKING:
-    from ..cohort import Outcome
+from .common import PROJECTS, DryRun, Images, Mpp, Nuclei, Threads, one_line_errors, reporting
 
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")]
 
@@ -25,14 +21,23 @@ def _of_papers(text: str, *names: str, **more: Any) -> Any:
     return typer.Option(*names, help=text, rich_help_panel="The papers' methods", **more)
 
 
+def _of_projects(text: str, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel=PROJECTS, **more)
+
+
 def score(
     paths: Annotated[
         list[Path],
         typer.Argument(
-            metavar="PATH...", readable=False, help="Images, slides or folders of them."
+            metavar="PATH...",
+            readable=False,
+            help="Images, slides, folders of them, or a project.qpproj.",
         ),
     ],
-    out: Out,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="The folder for the results. A project has its own."),
+    ] = None,
     mpp: Mpp = None,
     roi: Annotated[Path | None, _file("Count only inside this GeoJSON region.")] = None,
     outlines: Annotated[
@@ -49,6 +54,24 @@ def score(
         typer.Option(metavar="OD", help="A fixed DAB threshold in place of the slide's own."),
     ] = None,
     threads: Threads = None,
+    dry_run: DryRun = False,
+    image: Images = None,
+    region: Annotated[
+        list[str] | None,
+        _of_projects(
+            "Count in the regions of this class or name; may be repeated.", metavar="NAME"
+        ),
+    ] = None,
+    drawn_tumour: Annotated[
+        bool, _of_projects("Take drawn Tumor regions in place of the model's.", "--drawn-tumour")
+    ] = False,
+    nuclei: Nuclei = None,
+    least_nuclei: Annotated[
+        int | None,
+        _of_projects(
+            "The tumour nuclei that a TMA core or patient needs for an index. By default 100."
+        ),
+    ] = None,
     exact_windows: Annotated[
         bool, _of_papers("Run each window alone, far more slowly.", "--exact-windows")
     ] = False,
@@ -76,9 +99,14 @@ def score(
         "nuclei_model": nuclei_model,
     }
     options |= {"mpp": mpp, "roi": roi, "dab_threshold": dab_threshold, "threads": threads}
+    in_project: dict[str, Any] = {"images": image, "regions": region, "drawn_tumour": drawn_tumour}
+    in_project |= {"nuclei": nuclei, "least_nuclei": least_nuclei}
+    options |= {name: value for name, value in in_project.items() if value is not None}
+    if out is None and not dry_run and [path.suffix.lower() for path in paths] != [".qpproj"]:
+        raise typer.BadParameter("give --out, the folder for the results")
     with one_line_errors():
         chosen = _with_settings(method, {name: value for name, value in settings.items() if value})
-    _score(paths, out, outlines=outlines, method=chosen, **options)
+    _score(paths, out, outlines=outlines, dry_run=dry_run, method=chosen, **options)
 
 
 def _with_settings(method: str, settings: dict[str, Any]) -> Any:
@@ -101,18 +129,6 @@ def demo(out: Out = Path("ki67qp-demo")) -> None:
     _score([slide], out, outlines=True)
 
 
-def _score(paths: list[Path], out: Path, **options: Any) -> None:
-    def show_outcome(outcome: "Outcome") -> None:
-        bar.close()
-        if outcome.folder is None:
-            typer.echo(typer.format_filename(f"Error: {outcome.message}"), err=True)
-        else:
-            report = outcome.folder / "report.html"
-            typer.echo(typer.format_filename(f"{outcome.message}\n  {report}"))
-
-    with one_line_errors(), closing(ProgressBar()) as bar:
-        outcomes = ki67qp.score_many(
-            paths, out, progress=bar.show, on_outcome=show_outcome, **options
-        )
-    if any(outcome.folder is None for outcome in outcomes):
-        raise typer.Exit(1)
+def _score(paths: list[Path], out: Path | None, **options: Any) -> None:
+    with reporting() as report:
+        ki67qp.score_many(paths, out, progress=report.show, on_outcome=report.outcome, **options)

@@ -1,9 +1,8 @@
 """From what a user asks for to a method that is ready to run."""
 
-from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 from ..errors import Ki67Error, ModelError
 from ..models import MOST_DAB, load_model, load_stage_model
@@ -11,7 +10,8 @@ from .dcis import Dcis
 from .default import Default
 from .detector import Detector
 from .ptm_net import PtmNet
-from .scene import Findings, Scene
+from .scene import Method
+from .survey import FINEST_MPP
 from .tumour import load_tumour_model
 
 MethodLike: TypeAlias = str | Dcis | PtmNet
@@ -24,7 +24,7 @@ def prepare_method(
     tumour_model: str | PathLike[str] | None = None,
     nuclei_model: str | PathLike[str] | None = None,
     dab_threshold: float | None = None,
-) -> Callable[[Scene], Findings]:
+) -> Method:
     """Load and check the models, and refuse an option that would have no effect."""
     if dab_threshold is not None and not 0 < dab_threshold <= MOST_DAB:
         remedy = f"Give an optical density above 0 and up to {MOST_DAB}, such as 0.2"
@@ -48,3 +48,11 @@ def prepare_method(
     if dab_threshold is not None and not detector:
         raise Ki67Error("DAB threshold", f"{method.name} sets its own", "Leave it out")
     return method.with_models(tumour_model, detector)
+
+
+def finest_mpp(method: MethodLike = "default", **models: object) -> float:
+    """The finest pixels that a method is known to need; any other model may need them all."""
+    others = any(models.get(name) for name in ("tumour_model", "nuclei_model"))
+    if others or getattr(method, "name", method) == Dcis.name:
+        return 0
+    return min(FINEST_MPP, load_model(cast(str | None, models.get("model"))).spec.mpp)

@@ -17,11 +17,11 @@ from ..results import Band, Heatmap, Stage
 from ..stages.cells import Mask, tidied
 from ..stages.otsu import Channel, histogram, stain_levels
 from ..stages.stains import dab_density
-from ..stages.windows import defuzzified, regions_above
+from ..stages.windows import defuzzified
 from .areas import stained_areas
 from .blocks import Blocks
 from .detector import Detector
-from .scene import Findings, Scene
+from .scene import Findings, Method, Scene
 from .tumour import Mapper, load_tumour_model
 
 MPP = 0.25
@@ -76,7 +76,7 @@ class Dcis:
 
     def with_models(
         self, tumour_model: str | PathLike[str] | None, detector: Detector | None
-    ) -> Callable[[Scene], Findings]:
+    ) -> Method:
         if detector and (self.bias or self.as_published):
             raise Ki67Error(
                 "dcis", "a nuclei model has no Otsu's threshold to set", "Give only one"
@@ -91,13 +91,15 @@ class Dcis:
     def _run(self, model: StageModel | None, detector: Detector | None, scene: Scene) -> Findings:
         fuzzy, tumour = (None, MultiPolygon()) if model is None else self._mask(model, scene)
         flags: tuple[str, ...] = ()
-        if tumour.is_empty:
-            tumour = _tissue(scene)
+        if tumour.is_empty and scene.amend(tumour).is_empty:
+            tumour = snapped(scene.survey.tissue_map.above(0.5), scene.limit)
             flags = () if tumour.is_empty else (NO_MASK if self.no_mask else FALLBACK,)
+        tumour = scene.amend(tumour)
         found = (detector or self.cells)(scene, tumour)
         stages = [Stage("Share of the windows that vote for tumour", fuzzy, FUZZY)] if fuzzy else []
         stages += [scene.region_stage("Mask", tumour), *found.stages]
-        record = (model.session.recorded("model") if model else {}) | asdict(self) | found.record
+        record = {"method": self.name} | (model.session.recorded("model") if model else {})
+        record |= asdict(self) | found.record
         return replace(found, record=record, flags=flags, tumour_map=fuzzy, stages=tuple(stages))
 
     def _mask(self, model: StageModel, scene: Scene) -> tuple[Heatmap, MultiPolygon]:
@@ -163,8 +165,3 @@ class Thresholds:
             # Otsu always finds two classes, also where no nucleus is brown.
             above[above] = dab_density(rgb[above], self.glass) > LEAST_DAB
         return above
-
-
-def _tissue(scene: Scene) -> MultiPolygon:
-    tissue = Heatmap(scene.survey.tissue.view(np.uint8), (0, 0), scene.survey.overview.downsample)
-    return snapped([part.simplify(0) for part in regions_above(tissue, 0.5)], scene.limit)

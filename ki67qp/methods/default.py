@@ -11,7 +11,6 @@ from shapely import MultiPolygon
 from ..geometry import Box, areas_in
 from ..models import Model, StageModel
 from ..stages.nuclei import Columns
-from ..stages.windows import regions_above
 from .counting import Positivity, classified, inside, table_of
 from .detector import Detector
 from .loop import TileLoop
@@ -30,14 +29,17 @@ class Default:
     detector: Detector | None = None
 
     def __call__(self, scene: Scene) -> Findings:
+        record, heatmap = {"method": "default"}, None
         if self.tumour_model is None:
             found = self._by_network(scene)
-            return _then(found, self.detector(scene, found.tumour)) if self.detector else found
-        heatmap = Mapper(self.tumour_model)(scene)
-        tumour = tidy_regions(regions_above(heatmap, 0.5), scene)
-        found = (self.detector or self._by_network)(scene, tumour)
-        record = found.record | self.tumour_model.session.recorded("tumour_model")
-        return replace(found, record=record, tumour_map=heatmap)
+            if self.detector:
+                record, found = record | found.record, self.detector(scene, found.tumour)
+        else:
+            record |= self.tumour_model.session.recorded("tumour_model")
+            heatmap = Mapper(self.tumour_model)(scene)
+            tumour = tidy_regions(heatmap.above(0.5), scene)
+            found = (self.detector or self._by_network)(scene, tumour)
+        return replace(found, record=record | found.record, tumour_map=heatmap)
 
     def _by_network(self, scene: Scene, given: MultiPolygon | None = None) -> Findings:
         """A nucleus must look like tumour and lie in a region; in `given` ones, all count."""
@@ -57,10 +59,6 @@ class Default:
         barred = (nuclei["tumour_probability"] <= 0.5) & (given is None)
         table = classified(nuclei, tumour, positivity(nuclei), barred)
         return Findings(tumour, table, self.network.session.recorded("model") | positivity.record)
-
-
-def _then(first: Findings, second: Findings) -> Findings:
-    return replace(second, record=first.record | second.record)
 
 
 def positivity_of(tiler: Tiler, loop: TileLoop, nuclei: pd.DataFrame | None = None) -> Positivity:

@@ -1,6 +1,5 @@
 """The method of the PTM-NET paper (doi:10.1038/s41598-019-49139-4)."""
 
-from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from os import PathLike
@@ -18,11 +17,10 @@ from ..models import StageModel, load_stage_model, shipped
 from ..results import GRADES, IMMUNE, NEGATIVE, POSITIVE, Band, Count, Stage
 from ..stages.cells import Mask, tidied
 from ..stages.clusters import cluster_centres
-from ..stages.windows import regions_above
 from .areas import stained_areas
 from .blocks import Blocks
 from .detector import Detector
-from .scene import Findings, Scene
+from .scene import Findings, Method, Scene
 from .tumour import Mapper, load_tumour_model, tidy_regions
 
 TISSUE_BELOW = 235
@@ -60,22 +58,22 @@ class PtmNet:
 
     def with_models(
         self, tumour_model: str | PathLike[str] | None, detector: Detector | None
-    ) -> Callable[[Scene], Findings]:
+    ) -> Method:
         return partial(self._run, load_tumour_model(tumour_model or shipped("ptm-net")), detector)
 
     def _run(self, model: StageModel, detector: Detector | None, scene: Scene) -> Findings:
         infi_net = load_stage_model(shipped("infi-net"))
         mapper = Mapper(model, exact=self.exact_windows, tissue_below=TISSUE_BELOW)
         probability, infiltrate = mapper(scene), replace(mapper, model=infi_net, name=IMMUNE)(scene)
-        found = MultiPolygon(regions_above(probability, BANDS[1].level))
-        excluded = MultiPolygon(regions_above(infiltrate, INFILTRATE.level))
-        tumour = tidy_regions(areas_in(found.difference(excluded)), scene)
+        found = MultiPolygon(probability.above(BANDS[1].level))
+        excluded = MultiPolygon(infiltrate.above(INFILTRATE.level))
+        tumour = scene.amend(tidy_regions(areas_in(found.difference(excluded)), scene))
 
         cells = (detector or _cells)(scene, tumour)
         record = model.session.recorded("model") | infi_net.session.recorded("infiltrate_model")
         return replace(
             cells,
-            record=record | asdict(self) | cells.record,
+            record={"method": self.name} | record | asdict(self) | cells.record,
             tumour_map=probability,
             stages=(
                 Stage("Probability of tumour", probability, BANDS),
@@ -93,7 +91,9 @@ def _cells(scene: Scene, tumour: MultiPolygon) -> Findings:
 
     def segment(rgb: NDArray[np.uint8], within: Mask) -> tuple[Mask, Mask]:
         maps = model.dense(model.prepared(rgb, scene.survey.background))
-        any_stain, dab = (cv2.resize(plane, rgb.shape[1::-1]) > CELL_LEVEL for plane in cv2.split(maps))
+        any_stain, dab = (
+            cv2.resize(plane, rgb.shape[1::-1]) > CELL_LEVEL for plane in cv2.split(maps)
+        )
         positive = tidied(dab & within, LEAST_OBJECT_PX, CLOSING_PX)
         return tidied(any_stain & within | positive, LEAST_OBJECT_PX, CLOSING_PX), positive
 

@@ -1,6 +1,7 @@
 """What every method is given, and what it gives back."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -27,6 +28,8 @@ class Scene:
     survey: Survey
     roi: MultiPolygon | None
     loop: TileLoop
+    # A person's changes to the tumour, for methods that measure no nuclei outside it.
+    amend: Callable[[MultiPolygon], MultiPolygon] = field(default=lambda tumour: tumour)
 
     @cached_property
     def limit(self) -> MultiPolygon:
@@ -63,3 +66,6 @@ class Findings:
     tumour_map: Heatmap | None = None
     stages: tuple[Stage, ...] = ()
     circles: pd.DataFrame | None = None
+
+
+Method = Callable[[Scene], Findings]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ..errors import SlideError
 from ..geometry import Box
-from ..results import Picture
+from ..results import Heatmap, Picture
 from ..slides import BLOCK_PX, Slide
 from ..stages.stains import looks_like_h_and_e
 from ..stages.tissue import background_colour, tissue_mask
@@ -32,8 +32,12 @@ class Survey:
     tissue: NDArray[np.bool_]
     flags: tuple[str, ...] = ()
 
+    @property
+    def tissue_map(self) -> Heatmap:
+        return Heatmap(self.tissue, (0, 0), self.overview.downsample)
+
     def tissue_at(self, x: NDArray[np.floating], y: NDArray[np.floating]) -> NDArray[np.bool_]:
-        return self.tissue[self._index(y, 0), self._index(x, 1)]
+        return self.tissue_map.at(x, y)
 
     def tissue_in(self, bounds: Sequence[float]) -> bool:
         (x0, x1), (y0, y1) = (

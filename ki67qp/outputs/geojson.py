@@ -11,10 +11,21 @@ from typing import Any
 
 from shapely.geometry import mapping
 
-from ..results import GRADES, IMMUNE, NEGATIVE, POSITIVE, STROMA, TUMOUR, Count, Result
+from ..results import (
+    GRADES,
+    IMMUNE,
+    LEAST_NUCLEI,
+    NEGATIVE,
+    POSITIVE,
+    STROMA,
+    TUMOUR,
+    Count,
+    Result,
+)
 
 Feature = dict[str, Any]
 
+ROI_CLASS, HOTSPOT = "Region*", "Hotspot"
 CIRCLES = {grade: f"Proliferation: {grade}" for grade in GRADES}
 # QuPath's own, so that an import does not recolour the user's classes.
 COLOURS = {
@@ -23,24 +34,29 @@ COLOURS = {
     NEGATIVE: (90, 90, 180),
     IMMUNE: (160, 90, 160),
     STROMA: (150, 200, 150),
+    ROI_CLASS: (0, 0, 180),
+    HOTSPOT: (255, 0, 200),
     **dict(zip(CIRCLES.values(), [(255, 240, 0), (255, 130, 0), (220, 0, 0)], strict=True)),
 }
 BATCH = 10_000
+
+
+def count_measurements(count: Count, least_nuclei: int = LEAST_NUCLEI) -> dict[str, float]:
+    measured: dict[str, float] = {
+        "ki67qp: positive": count.positive,
+        "ki67qp: negative": count.negative,
+    }
+    if count.total >= least_nuclei:
+        measured["ki67qp: index_percent"] = round(count.percent, 2)
+    return measured
 
 
 def region_features(result: Result) -> Iterator[Feature]:
     """An annotation for each tumour region, with its counts."""
     counts = Count.in_groups(result.nuclei, result.nuclei["region"], len(result.tumour.geoms) + 1)
     for number, polygon in enumerate(result.tumour.geoms, 1):
-        count = counts[number]
-        measurements: dict[str, float] = {
-            "ki67qp: region": number,
-            "ki67qp: positive": count.positive,
-            "ki67qp: negative": count.negative,
-        }
-        if count.index_percent is not None:
-            measurements["ki67qp: index_percent"] = round(count.index_percent, 2)
-        yield _feature("annotation", mapping(polygon), TUMOUR, measurements)
+        measurements = {"ki67qp: region": number, **count_measurements(counts[number])}
+        yield feature("annotation", mapping(polygon), TUMOUR, measurements)
 
 
 def circle_features(result: Result) -> Iterator[Feature]:
@@ -51,7 +67,7 @@ def circle_features(result: Result) -> Iterator[Feature]:
             rings, circles["grade"], circles["ratio_percent"], strict=True
         ):
             geometry = {"type": "Polygon", "coordinates": [ring]}
-            yield _feature("detection", geometry, CIRCLES[grade], {"ki67qp: ratio_percent": ratio})
+            yield feature("detection", geometry, CIRCLES[grade], {"ki67qp: ratio_percent": ratio})
 
 
 def nucleus_features(result: Result) -> Iterator[Feature]:
@@ -61,10 +77,10 @@ def nucleus_features(result: Result) -> Iterator[Feature]:
         part, rings = result.nuclei.iloc[rows], result.outlines(rows).round(2).tolist()
         for ring, name, dab in zip(rings, part["class"], part["dab_od"], strict=True):
             geometry = {"type": "Polygon", "coordinates": [ring]}
-            yield _feature("detection", geometry, name, {"ki67qp: dab_od": dab})
+            yield feature("detection", geometry, name, {"ki67qp: dab_od": dab})
 
 
-def _feature(kind: str, geometry: Feature, name: str, measurements: dict[str, float]) -> Feature:
+def feature(kind: str, geometry: Feature, name: str, measurements: dict[str, float]) -> Feature:
     properties = {
         "objectType": kind,
         "classification": {"name": name, "color": COLOURS[name]},
@@ -78,6 +94,6 @@ def write_features(features: Iterable[Feature], path: Path) -> None:
     encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
     with path.open("w", encoding="utf-8") as file:
         file.write('{"type":"FeatureCollection","features":[')
-        for index, feature in enumerate(features):
-            file.write((",\n" if index else "\n") + encode(feature))
+        for index, one in enumerate(features):
+            file.write((",\n" if index else "\n") + encode(one))
         file.write("\n]}\n")

@@ -36,14 +36,14 @@ class Ledger:
             ) from error
 
     def owns(self, path: Path) -> bool:
-        return path.is_file() and _sha256(path) in self.files.get(path.name, [])
+        return path.is_file() and sha256_of(path) in self.files.get(path.name, [])
 
     def save(self, staging: Path, folder: Path) -> None:
         (staging / LEDGER).write_text(json.dumps(asdict(self)), encoding="utf-8")
         (staging / LEDGER).replace(folder / LEDGER)
 
 
-def _sha256(path: Path) -> str:
+def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -87,7 +87,7 @@ def publish(
     A new folder appears in one step. In an existing one each file is replaced in one step, and
     the ledger first accepts both versions, so that a run can always follow one that was killed.
     """
-    new = {path.name: [_sha256(path)] for path in sorted(staging.iterdir())}
+    new = {path.name: [sha256_of(path)] for path in sorted(staging.iterdir())}
     if not folder.exists():
         Ledger(image, new).save(staging, staging)
         staging.rename(folder)

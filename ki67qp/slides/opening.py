@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from ..errors import SlideError
 from .plain import ArrayReader, open_plain
 from .reader import Reader, decoding
+from .served import Served
 from .slide import Slide
 from .tiff import SIGNATURES, open_tiff
 from .vendor import OpenSlideReader, needs_openslide
@@ -31,10 +32,12 @@ SUFFIXES = (
 
 @contextmanager
 def open_slide(
-    image: str | PathLike[str] | NDArray[np.uint8], mpp: float | None = None
+    image: str | PathLike[str] | NDArray[np.uint8] | Served, mpp: float | None = None
 ) -> Iterator[Slide]:
     """Open a file or an array. `mpp`, if given, overrides the file's pixel size."""
-    if isinstance(image, str | PathLike):
+    if isinstance(image, Served):
+        source, reader = image.name, image.open(_open_file)
+    elif isinstance(image, str | PathLike):
         source, reader = str(image), _open_file(Path(image))
     else:
         source, reader = "array", ArrayReader(np.asarray(image), "array")
@@ -46,7 +49,7 @@ def open_slide(
         yield slide
 
 
-def _open_file(path: Path) -> Reader:
+def _open_file(path: Path, series: int | None = None, crop: bool = True) -> Reader:
     try:
         with path.open("rb") as file:
             signature = file.read(4)
@@ -56,8 +59,8 @@ def _open_file(path: Path) -> Reader:
         raise SlideError(path, "the file is empty", "Copy it again from its source")
     with decoding(path):
         if needs_openslide(path):
-            return OpenSlideReader(path)
-        return open_tiff(path) if signature in SIGNATURES else open_plain(path)
+            return OpenSlideReader(path, crop)
+        return open_tiff(path, series) if signature in SIGNATURES else open_plain(path)
 
 
 def _pixel_size(source: str, stated: tuple[float, float] | None, given: float | None) -> float:
@@ -109,3 +112,8 @@ def _dicom_series(file: Path) -> str | None:
         with suppress(SlideError), decoding(file), closing(OpenSlideReader(file)) as reader:
             return reader.dicom_series
     return None
+
+
+def check_opens(image: Served) -> None:
+    """Raise unless its file gives the image that QuPath knows, whatever its pixel size."""
+    image.open(_open_file).close()

@@ -25,20 +25,24 @@ _MICRONS = {"nm": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6, "inch": 25400.0} | dict.
 )
 
 
-def open_tiff(path: Path) -> Reader:
-    """Open the first image of a TIFF file."""
+def open_tiff(path: Path, number: int | None = None) -> Reader:
+    """Open the image of this `number` in a TIFF file, or its only one."""
     with ExitStack() as resources:
         # Given a name, tiffslide would read it as a URL.
         slide = resources.enter_context(
             tiffslide.TiffSlide(resources.enter_context(path.open("rb")))
         )
         tiff = slide.ts_tifffile
-        _check_complete(tiff)
-        _check_single_rgb(tiff, path)
-        series = tiff.series[0]
-        page, stated = series.keyframe, _stated_mpp(slide)
+        series, others = tiff.series[number or 0], tiff.series[1:]
+        _check_complete(tiff, series)
+        _check_rgb(series, path)
+        # Labels and thumbnails are far smaller than the slide.
+        if number is None and not tiff.is_svs and any(o.size > 0.3 * series.size for o in others):
+            raise SlideError(path, "the file holds several images", "Export each to its own file")
+        slide.properties["tiffslide.series-index"] = number or 0
+        page, stated = series.keyframe, None if number else _stated_mpp(slide)
         if series.axes == "YXS" and (page.is_tiled or page.rowsperstrip <= 1024):
-            reader: Reader = _TiffReader(slide, resources)
+            reader: Reader = _TiffReader(slide, series, resources)
         else:
             # Colour planes, which tiffslide does not read, and tall strips, which it would
             # decode again for each tile, go once to a file that is mapped into memory.
@@ -52,16 +56,14 @@ def open_tiff(path: Path) -> Reader:
 
 
 class _TiffReader(Reader):
-    def __init__(self, slide: tiffslide.TiffSlide, resources: ExitStack) -> None:
-        self._pages = [level.keyframe for level in slide.ts_tifffile.series[0].levels]
+    def __init__(self, slide: tiffslide.TiffSlide, series: Any, resources: ExitStack) -> None:
+        self._pages = [level.keyframe for level in series.levels]
         self._arrays: list[Any] = [slide.zarr_group[str(i)] for i in range(len(self._pages))]
         self._unchecked = [np.ones(page.chunked[:2], bool) for page in self._pages]
         self._band = lru_cache(maxsize=2)(self._decode)
         self._band_lock = threading.Lock()
-        self.levels = [
-            Level(width, height, _downsample(slide.dimensions, (width, height)))
-            for width, height in slide.level_dimensions
-        ]
+        sizes = [(page.imagewidth, page.imagelength) for page in self._pages]
+        self.levels = [Level(*size, _downsample(sizes[0], size)) for size in sizes]
         self._resources = resources.pop_all()
 
     def read(self, level: int, box: Box) -> NDArray[np.uint8]:
@@ -108,11 +110,11 @@ def _check_segments(page: Any, indices: NDArray[np.integer]) -> None:
             check_jpeg(page.jpegtables[:-2] + data[2:] if page.jpegtables else data)
 
 
-def _check_complete(tiff: Any) -> None:
+def _check_complete(tiff: Any, series: Any) -> None:
     """Refuse a cut file, which tifffile would read as far as it goes."""
     file = tiff.filehandle
     file.set_lock(True)
-    pages = [*tiff.pages, *(level.keyframe for level in tiff.series[0].levels)]
+    pages = [*tiff.pages, *(level.keyframe for level in series.levels)]
     ends = [np.add(page.dataoffsets, page.databytecounts).max() for page in pages]
     ends += [offset + 1 for page in pages for offset in page.subifds or ()]
     file.seek(tiff.pages.next_page_offset)
@@ -121,8 +123,7 @@ def _check_complete(tiff: Any) -> None:
         raise EOFError("it ends before its data does")
 
 
-def _check_single_rgb(tiff: Any, path: Path) -> None:
-    series, *others = tiff.series
+def _check_rgb(series: Any, path: Path) -> None:
     page = series.keyframe
     colour = page.photometric == PHOTOMETRIC.RGB or (
         # Only these decoders convert YCbCr to RGB.
@@ -132,9 +133,6 @@ def _check_single_rgb(tiff: Any, path: Path) -> None:
     if not colour or series.dtype != np.uint8 or series.axes not in ("YXS", "SYX"):
         kind = PHOTOMETRIC(page.photometric).name.lower()
         raise not_rgb(path, f"{kind} {series.dtype} of shape {series.shape}")
-    # Labels and thumbnails are far smaller than the slide.
-    if not tiff.is_svs and any(other.size > 0.3 * series.size for other in others):
-        raise SlideError(path, "the file holds several images", "Export each to its own file")
 
 
 def _stated_mpp(slide: tiffslide.TiffSlide) -> tuple[float, float] | None:

@@ -18,13 +18,13 @@ def needs_openslide(path: Path) -> bool:
 
 
 class OpenSlideReader(Reader):
-    """Crops the slide to its bounds, as QuPath does."""
+    """Crops the slide to its bounds, as QuPath does by default."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, crop: bool = True) -> None:
         self._slide = slide = openslide.OpenSlide(path)
         stated = slide.properties
         names = [f"openslide.bounds-{name}" for name in ("x", "y", "width", "height")]
-        bounds = [int(stated[name]) for name in names if name in stated]
+        bounds = [int(stated[name]) for name in names if crop and name in stated]
         self._x, self._y, width, height = bounds if len(bounds) == 4 else (0, 0, *slide.dimensions)
         self.levels = [
             Level(round(width / downsample), round(height / downsample), downsample)

@@ -33,7 +33,7 @@ def piece_sums(
     about it.
     """
     nuclei, positive = masks
-    darkness = 1 - rgb[..., 1].astype(np.float32) / 255
+    darkness = np.divide(255 - rgb[..., 1], 255, dtype=np.float32)
     peaks, _ = mask_peaks(nuclei, darkness, mpp)
     if not len(peaks):  # a mask without any outline or shading
         peaks = np.argwhere(nuclei)[:1, ::-1]

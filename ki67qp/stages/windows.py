@@ -6,7 +6,7 @@ import shapely
 from numpy.typing import NDArray
 from shapely import MultiPolygon, Polygon
 
-from ..geometry import Box, areas_in, polygons_above
+from ..geometry import areas_in
 from ..results import Heatmap
 
 
@@ -36,14 +36,6 @@ def membership(calls: NDArray[np.float32], overlap: int) -> NDArray[np.float32]:
     return np.divide(sums, np.outer(np.float32(rows), np.float32(columns)), out=sums)
 
 
-def regions_above(heatmap: Heatmap, level: float, beyond: int = 2) -> list[Polygon]:
-    """Outline where a map exceeds `level`, and carry its edge on for `beyond` cells."""
-    rows, columns = heatmap.values.shape
-    padded = np.pad(heatmap.values, beyond, "edge")
-    polygons = polygons_above(padded, level, Box(0, 0, columns, rows).grown(beyond))
-    return areas_in(shapely.transform(polygons, lambda p: p * heatmap.downsample + heatmap.origin))
-
-
 def defuzzified(fuzzy: Heatmap, window: float) -> list[Polygon]:
     """Cut at one half, close, erode, and drop what is smaller than a window.
 
@@ -51,10 +43,10 @@ def defuzzified(fuzzy: Heatmap, window: float) -> list[Polygon]:
     edge of an image is not eroded.
     """
     crisp = Heatmap((fuzzy.values >= 0.5).view(np.uint8), fuzzy.origin, fuzzy.downsample)
-    outlines = regions_above(crisp, 0.5, int(window / 6 / fuzzy.downsample) + 2)
+    outlines = crisp.above(0.5, int(window / 6 / fuzzy.downsample) + 2)
     # A disc of radius r spans 2 r + 1 pixels, and so closes a gap of exactly 2 r.
     closing, erosion = window / 6 * 1.03, window / 12
-    shapes = MultiPolygon(outlines).simplify(0).buffer(closing, quad_segs=4)
+    shapes = MultiPolygon(outlines).buffer(closing, quad_segs=4)
     parts = areas_in(shapes.buffer(-closing - erosion, quad_segs=4))
     frame = shapely.box(*fuzzy.bounds)
     return [part for part in parts if part.intersection(frame).area >= window**2]

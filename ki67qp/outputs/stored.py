@@ -1,0 +1,54 @@
+"""A result as the model gave it, kept so that corrections can be counted without a network."""
+
+import json
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import shapely
+import simplejpeg
+
+from ..errors import OutputError
+from ..results import NUCLEUS_CLASSES, Heatmap, Picture, Result
+
+STORED = "uncorrected.npz"
+
+
+def store(result: Result, settings: dict[str, Any], path: Path) -> None:
+    """Write arrays and JSON, and nothing that loading would run."""
+    picture, tissue = result.picture, result.tissue
+    head = {
+        "settings": settings,
+        "fields": [result.image, result.mpp, dict(result.provenance), result.image_flags],
+        "areas": shapely.to_wkb([result.tumour, result.roi], hex=True).tolist(),
+        "frames": [[frame.origin, frame.downsample] for frame in (picture, tissue)],
+        "circles": result.circles is not None,
+    }
+    columns = result.nuclei.assign(**{"class": result.nuclei["class"].cat.codes})
+    np.savez_compressed(
+        path,
+        head=np.frombuffer(json.dumps(head).encode(), np.uint8),
+        nuclei=columns.to_records(index=False),
+        picture=np.frombuffer(simplejpeg.encode_jpeg(picture.rgb, 92), np.uint8),
+        tissue=tissue.values,
+    )
+
+
+def load_stored(path: Path) -> tuple[Result, dict[str, Any]]:
+    """The result, with no stages and empty `circles` if it had any, and the settings."""
+    try:
+        with np.load(path) as arrays:
+            head, nuclei = json.loads(arrays["head"].tobytes()), pd.DataFrame(arrays["nuclei"])
+            picture = Picture(simplejpeg.decode_jpeg(arrays["picture"]), *head["frames"][0])
+            tissue = Heatmap(arrays["tissue"], *head["frames"][1])
+    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+        raise OutputError(path, f"it cannot be read ({error})", "Score the image again") from error
+    nuclei["class"] = pd.Categorical.from_codes(nuclei["class"], NUCLEUS_CLASSES)
+    (image, mpp, provenance, flags), (tumour, roi) = head["fields"], shapely.from_wkb(head["areas"])
+    result = Result(
+        *(image, mpp, nuclei, tumour, roi, picture, provenance, tissue, tuple(flags)),
+        circles=pd.DataFrame() if head["circles"] else None,
+    )
+    return result, head["settings"]

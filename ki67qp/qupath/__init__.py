@@ -1,0 +1,1 @@
+"""Scoring inside QuPath: in a project's files through paquo, or for the Groovy scripts."""

@@ -1,0 +1,187 @@
+"""From a result to the changes that show it in QuPath."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from shapely import MultiPolygon
+
+from ..annotations import Annotation
+from ..annotations.classes import class_parts
+from ..annotations.ownership import (
+    CIRCLE,
+    GRID_PX,
+    NUCLEUS,
+    REGION,
+    ROI,
+    Issuer,
+    Own,
+    label_of,
+    shape_signature,
+    signature,
+)
+from ..geometry import areas_in, locate
+from ..hotspots import Hotspot
+from ..outputs.geojson import CIRCLES, HOTSPOT, ROI_CLASS, count_measurements
+from ..results import TUMOUR, Count, Result
+from .objects import MEASURED, Changes, New, NewDetection
+from .review import Review
+
+ROI_NAME = "ki67qp ROI"
+BATCH = 10_000
+
+
+@dataclass(frozen=True)
+class WriteBack:
+    """`result` is the corrected one, and `found` the tumour as the model gave it."""
+
+    review: Review
+    result: Result
+    found: MultiPolygon
+    issue: Issuer = field(default_factory=Issuer)
+
+    @cached_property
+    def _by_y(self) -> NDArray[np.float64]:
+        return self.result.nuclei[["x", "y"]].to_numpy().T.copy()  # the table is sorted by y
+
+    def rows_in(self, shape: shapely.Geometry) -> NDArray[np.intp]:
+        """The rows of the nuclei in a shape."""
+        (x, y), (x0, y0, x1, y1) = self._by_y, shape.bounds
+        band = slice(np.searchsorted(y, y0), np.searchsorted(y, y1, "right"))
+        rows = band.start + np.flatnonzero((x0 <= x[band]) & (x[band] <= x1))
+        return rows[locate(areas_in(shape), x[rows], y[rows]) >= 0]
+
+    def count_in(self, shape: shapely.Geometry) -> Count:
+        return Count.of(self.result.nuclei.iloc[self.rows_in(shape)])
+
+    def _annotation(
+        self, kind: str, origin: int, parent: str | None, shape: shapely.Geometry
+    ) -> New:
+        shape = shapely.set_precision(MultiPolygon(areas_in(shape)), GRID_PX)
+        class_name, name = (ROI_CLASS, ROI_NAME) if kind == ROI else (TUMOUR, None)
+        identifier = self.issue(kind, origin, shape_signature(shape, label_of(class_name, name)))
+        measured = count_measurements(self.count_in(shape))
+        return New(identifier, parent, shape, class_name, measured, name, locked=kind == ROI)
+
+    @cached_property
+    def annotations(self) -> list[New]:
+        """The ROI, unless cores or an edited one stand for it, and the model's tumour regions."""
+        review, new = self.review, []
+        if not review.snapshot.cores and not any(a.name == ROI_NAME for a in review.units):
+            new.append(self._annotation(ROI, 0, None, self.result.scored_area))
+        if not review.rescoring:
+            homes = Homes(review.units, new[0].id if new else None)
+            for origin, shape in review.model_regions(self.found):
+                if shape.area:
+                    home = homes.of(shapely.get_coordinates(shape.representative_point()))[0]
+                    new.append(self._annotation(REGION, origin, home, shape))
+        return [one for one in new if not one.shape.is_empty]
+
+    @cached_property
+    def hotspots(self) -> list[Hotspot]:
+        """That of each unit with enough nuclei, or else that of the whole."""
+        found = [self.result.hotspot_in(self.rows_in(one.geometry)) for one in self.review.units]
+        return list(
+            dict.fromkeys(filter(None, found if any(found) else [self.result.hotspot_in()]))
+        )
+
+    @cached_property
+    def nucleus_rows(self) -> NDArray[np.intp]:
+        """Those to write. A nucleus that a person has edited is already there."""
+        wanted = np.full(len(self.result.nuclei), self.review.choice.nuclei == "all")
+        if self.review.choice.nuclei == "hotspots":
+            x, y = self._by_y
+            for spot in self.hotspots:
+                wanted |= np.hypot(x - spot.x, y - spot.y) <= spot.radius_px + 1e-6
+        wanted[list(self.review.edited_nuclei(self.result.nuclei, self.result.mpp))] = False
+        return np.flatnonzero(wanted)
+
+    def changes(self) -> Changes:
+        review, result = self.review, self.result
+        staying = review.theirs + review.untouched_regions * review.rescoring
+        tumour = [a for a in staying if class_parts(a.class_name)[0] == "tumor" and a.geometry.area]
+        cores = [core.annotation for core in review.snapshot.cores if not core.missing]
+        counts = {one.id: self.count_in(one.geometry) for one in tumour + review.units}
+        measurements = {i: count_measurements(count) for i, count in counts.items() if i}
+        for core in cores:
+            count = self.count_in(core.geometry)
+            measurements[str(core.id)] = count_measurements(count, review.choice.least_nuclei)
+
+        regions = [Annotation(new.shape, id=new.id) for new in self.annotations]
+        homes = Homes(regions + [a for a in tumour if Own.of(a.id)] + review.units + cores, None)
+        index = result.index_percent
+        facts = {"status": result.status, "index_percent": "" if index is None else f"{index:.2f}"}
+        facts |= {"positive": str(result.positive), "negative": str(result.negative)}
+        facts |= {"method": result.provenance["method"], "flags": "; ".join(result.flags)}
+        return Changes(
+            keep={str(one.id) for one in staying} | {one.id for one in review.snapshot.edited},
+            measurements=measurements,
+            metadata={MEASURED + name: value for name, value in facts.items() if value},
+            annotations=self.annotations,
+            detections=self._detections(homes),
+        )
+
+    def _detections(self, homes: "Homes") -> Iterator[NewDetection]:
+        result = self.result
+
+        def detections(
+            kind: str,
+            first: int,
+            rings: NDArray[np.float64],
+            names: list[str],
+            measured: list[dict[str, float]],
+        ) -> Iterator[NewDetection]:
+            rings, bounds = _on_grid(rings)
+            parents = homes.of(bounds.reshape(-1, 2, 2).mean(axis=1))
+            rows = zip(bounds.tolist(), parents, rings, names, measured, strict=True)
+            for number, (box, parent, ring, name, values) in enumerate(rows, first):
+                identifier = self.issue(kind, number, signature(label_of(name, None), box))
+                yield NewDetection(identifier, parent, ring, name, values)
+
+        for number, spot in enumerate(self.hotspots):
+            measured = count_measurements(Count(spot.positive, spot.negative))
+            ring = shapely.get_coordinates(spot.polygon)[None]
+            yield from detections(CIRCLE, number, ring, [HOTSPOT], [measured])
+        if result.circles is not None:
+            names = [CIRCLES[grade] for grade in result.circles["grade"]]
+            ratios = [{f"{MEASURED}ratio_percent": r} for r in result.circles["ratio_percent"]]
+            yield from detections(
+                CIRCLE, len(self.hotspots), result.circle_outlines(), names, ratios
+            )
+        for start in range(0, len(self.nucleus_rows), BATCH):
+            part = result.nuclei.iloc[rows := self.nucleus_rows[start : start + BATCH]]
+            dab = [{f"{MEASURED}dab_od": value} for value in part["dab_od"].tolist()]
+            yield from detections(
+                NUCLEUS, start, result.outlines(rows), part["class"].tolist(), dab
+            )
+
+
+class Homes:
+    """Finds the smallest of some annotations that holds each point."""
+
+    def __init__(self, annotations: list[Annotation], otherwise: str | None) -> None:
+        ordered = sorted(annotations, key=lambda one: one.geometry.area)
+        self._shapes = np.array([one.geometry for one in ordered], object)
+        self._ids = np.array([*(one.id for one in ordered), otherwise], object)
+        self._tree = shapely.STRtree(self._shapes)
+        shapely.prepare(self._shapes)
+
+    def of(self, points: NDArray[np.float64]) -> list[str | None]:
+        point, shape = self._tree.query(shapely.points(points))
+        holds = shapely.intersects_xy(self._shapes[shape], points[point])
+        smallest = np.full(len(points), len(self._shapes))
+        np.minimum.at(smallest, point[holds], shape[holds])
+        return list(self._ids[smallest])
+
+
+def _on_grid(rings: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Stretch (N, K, 2) rings so that their bounds lie on the grid, and return both."""
+    low, high = rings.min(axis=1, keepdims=True), rings.max(axis=1, keepdims=True)
+    start = np.round(low / GRID_PX) * GRID_PX
+    end = np.maximum(np.round(high / GRID_PX) * GRID_PX, start + 1)
+    return (start + (rings - low) * (end - start) / (high - low)).round(2), np.hstack(
+        [start[:, 0], end[:, 0]]
+    )
