@@ -6,31 +6,49 @@ from typing import TypeAlias
 
 import shapely
 
-from .annotations import RoiLike, read_geojson, read_roi, tumour_of
+from .annotations import Annotation, RoiLike, read_geojson, read_roi
+from .annotations.classes import ignored_in, tumour_in
+from .annotations.ownership import Own
 from .errors import RegionError
-from .results import Result
+from .results import TUMOUR, Result
 
-Regions: TypeAlias = Result | shapely.Geometry | str | PathLike[str]
+Regions: TypeAlias = shapely.Geometry | str | PathLike[str]
 
 
 def evaluate(
-    predicted: Regions, truth: Regions, roi: RoiLike | None = None
+    predicted: Result | Regions, truth: Regions, roi: RoiLike | None = None
 ) -> dict[str, float | None]:
     """Compare `Tumor` regions, and return `dice`, `iou`, `ppv`, `npv`, `tpr`, `tnr`, `fpr`, `fnr`.
 
-    Each argument is a result, a shape or a GeoJSON file. The comparison is made inside `roi`, or
-    else in the tissue that a predicted result scored. With neither there is no true negative area,
+    Each is a shape or a GeoJSON file, and `predicted` may be a result. They are compared in `roi`,
+    or else in the tissue that a result scored. With neither there is no true negative area,
     and `npv`, `tnr` and `fpr` are None, as is any share of nothing.
 
     >>> evaluate(shapely.box(0, 0, 2, 1), shapely.box(1, 0, 3, 1), shapely.box(0, 0, 5, 1))["npv"]
     0.6666666666666666
     """
-    found, true = _tumour(predicted, drawn=False), _tumour(truth, drawn=True)
     within = None if roi is None else read_roi(roi).area
-    if within is None and isinstance(predicted, Result):
-        within = predicted.scored_tissue
+    if isinstance(predicted, Result):
+        found, within = predicted.tumour, predicted.scored_tissue if within is None else within
+    else:
+        found = tumour_in(_annotations(predicted), predicted)
+    return compare(found, _annotations(truth), within, truth)
+
+
+def compare(
+    found: shapely.Geometry,
+    annotations: list[Annotation],
+    within: shapely.Geometry | None,
+    source: object,
+) -> dict[str, float | None]:
+    """ki67qp's own objects are never the truth, and `Ignore*` is left out of both sides."""
+    drawn = [one for one in annotations if not Own.of(one.id)]
+    true, ignored = tumour_in(drawn, source), ignored_in(drawn, source)
+    if true.is_empty:
+        raise RegionError(source, "no drawn region has the class Tumor", "Draw the true tumour")
+    found -= ignored
     if within is not None:
-        found, true = found & within, true & within
+        found, true, within = found & within, true & within, within - ignored
     tp, fp, fn = (found & true).area, (found - true).area, (true - found).area
     tn = None if within is None else (within - found - true).area
 
@@ -43,14 +61,7 @@ def evaluate(
     return {name: share(*pair) for name, pair in pairs.items()}
 
 
-def _tumour(regions: Regions, drawn: bool) -> shapely.Geometry:
-    if isinstance(regions, Result):
-        return regions.tumour
+def _annotations(regions: Regions) -> list[Annotation]:
     if isinstance(regions, shapely.Geometry):
-        return regions if regions.is_empty else read_roi(regions).area
-    tumour = tumour_of(read_geojson(Path(regions)), regions, drawn)
-    if drawn and tumour.is_empty:
-        raise RegionError(
-            regions, "no drawn region has the class Tumor", "Class the tumour as Tumor"
-        )
-    return tumour
+        return [Annotation(regions, TUMOUR)]
+    return read_geojson(Path(regions))

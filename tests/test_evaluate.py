@@ -19,6 +19,10 @@ def test_the_command_gives_shares_of_exact_area(tmp_path):
     figures = json.loads(run("evaluate", found, true, "--roi", roi, "--json").stdout)
     expected = {"dice": 6 / 9, "iou": 0.5, "ppv": 0.75, "npv": 4 / 6, "tpr": 0.6, "tnr": 0.8}
     assert figures == pytest.approx(expected | {"fpr": 0.2, "fnr": 0.4})
+    ignoring = write_annotations(
+        tmp_path / "i.geojson", [*files["true"], ("Ignore*", box(0, 0, 10, 10))]
+    )
+    assert ki67qp.evaluate(found, ignoring)["ppv"] == 1
     assert "npv: undefined" in run("evaluate", found, true).stdout
     assert "no drawn region" in run("evaluate", found, roi).stderr
 

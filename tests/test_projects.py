@@ -2,19 +2,24 @@
 
 import json
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 import shapely
+from scipy import ndimage
 from shapely import box
 
 import ki67qp
 from ki67qp.demo import draw_slide
-from ki67qp.geometry import Box
+from ki67qp.geometry import Box, snapped
 from ki67qp.qupath.data_file import read_data
 from ki67qp.qupath.java import java
 from ki67qp.qupath.project import Project
+from ki67qp.qupath.review import Choice, Review
+from ki67qp.qupath.writeback import WriteBack
+from ki67qp.results import Heatmap
 from ki67qp.slides import open_slide
 
 from . import projects as qp
@@ -319,3 +324,27 @@ def test_qupaths_pixel_size_is_used(project):
     outcome = scored(project)
     assert (record(outcome)["mpp"], record(outcome)["mpp_source"]) == (0.45, "QuPath")
     assert outcome.folder.parent == project.parent / "ki67qp"
+
+
+def test_a_note_on_a_region_keeps_it_and_twin_ids_are_refused(project):
+    scored(project)
+    qp.edit(project, lambda h: qp.own(h, "Tumor")[0].setDescription("see me"))
+    before = len(qp.objects(project))
+    assert "kept 1" in scored(project).message and len(qp.objects(project)) == before
+    qp.edit(
+        project, lambda h: qp.draw(h, box(0, 0, 9, 9)).setID(qp.draw(h, box(9, 9, 20, 20)).getID())
+    )
+    assert "the same ID" in ki67qp.score_many(project)[0].message
+
+
+@pytest.mark.parametrize("offset", [0, 150_000])
+def test_no_shape_looks_edited_after_a_save(project, result, offset):
+    noise = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(300, 300)), 2)
+    frame = box(0, 0, 2 * 10**5, 2 * 10**5)
+    blobs = snapped(Heatmap(noise, (offset, offset), 7.31).above(0.03), frame)
+    nuclei = result.nuclei.assign(x=result.nuclei["x"] + offset, y=result.nuclei["y"] + offset)
+    far = replace(result, nuclei=nuclei, tumour=blobs, roi=shapely.MultiPolygon([frame]))
+    [image] = Project(project).images()
+    image.write(WriteBack(Review("", image.read(), Choice(nuclei="all")), far, blobs).changes())
+    review = Review("", image.read(), Choice())
+    assert len(review.untouched_regions) > 100 and review.corrections == 0

@@ -98,16 +98,21 @@ def test_the_map_is_the_mean_over_the_patches_of_tissue(field, tmp_path):
     np.testing.assert_allclose(result.tumour_map.at(x, y), total / patches, atol=1e-5)
 
 
-def test_tumour_is_the_three_bands_less_the_infiltrate(scored):
+def test_tumour_is_the_three_bands_less_the_infiltrate(shared, rgb, tmp_path):
+    lymphocytes = cv2.imread(str(shared / "data/shidc/p1_0299_1.jpg"), cv2.IMREAD_COLOR_RGB)
+    both = rgb.copy()
+    both[:344, :344] = cv2.resize(lymphocytes, (344, 344), interpolation=cv2.INTER_AREA)
+    dark = darkness_model(tmp_path / "dark.onnx", side=64, darks=(0.8,), stride_px=8)
+    scored = ki67qp.score(both, mpp=0.5, method="ptm-net", tumour_model=dark)
     probability, infiltrate = scored.stages[:2]
     assert [band.level for band in probability.bands] == [0, 0.55, 0.65, 0.75]
     y, x = np.indices((1024, 1024)) + 0.5
     banded, excluded = probability.heatmap.at(x, y) > 0.55, infiltrate.heatmap.at(x, y) > 0.5
     found = filled(scored.tumour, banded.shape)
     assert dice(found, banded & ~excluded) > 0.97
-    assert (
-        excluded.mean() > 0.005 and found[ndimage.binary_erosion(excluded, iterations=8)].sum() == 0
-    )
+    assert (banded & excluded).mean() > 0.02 and found[
+        ndimage.binary_erosion(excluded, iterations=8)
+    ].sum() == 0
 
 
 def test_cells_come_from_ptm_nets_activation_maps(rgb):

@@ -7,7 +7,6 @@ from shapely import MultiPolygon, Polygon
 
 from ..geometry import areas_in
 from .annotation import Annotation, checked_shape
-from .ownership import is_untouched
 
 IGNORE = "ignore"
 IS_TUMOUR = {"tumor": True, "stroma": False, "immune cells": False, "necrosis": False}
@@ -43,8 +42,11 @@ def classed_areas(annotation: Annotation, source: object) -> list[tuple[Polygon,
     return [(area, IS_TUMOUR.get(base)) for area in areas_in(checked_shape(annotation, source))]
 
 
-def tumour_of(annotations: Iterable[Annotation], source: object, drawn: bool) -> MultiPolygon:
-    """The area classed as tumour; if `drawn`, without what ki67qp wrote and nobody has edited."""
-    kept = (one for one in annotations if not (drawn and is_untouched(one)))
-    layers = layered([area for one in kept for area in classed_areas(one, source)])
-    return MultiPolygon(areas_in(shapely.union_all([area for area, tumour in layers if tumour])))
+def tumour_in(annotations: Iterable[Annotation], source: object) -> shapely.Geometry:
+    layers = layered([area for one in annotations for area in classed_areas(one, source)])
+    return shapely.union_all([area for area, tumour in layers if tumour])
+
+
+def ignored_in(annotations: Iterable[Annotation], source: object) -> shapely.Geometry:
+    areas = (area for one in annotations for area in classed_areas(one, source))
+    return shapely.union_all([area for area, kind in areas if kind is None])

@@ -30,9 +30,8 @@ class Hierarchy:
         self._hierarchy = hierarchy
         grid = hierarchy.getTMAGrid()
         self._cores = [] if grid is None else list(grid.getTMACoreList())
-        self._regions = {
-            str(one.getID()): one for one in [*hierarchy.getAnnotationObjects(), *self._cores]
-        }
+        self._annotations = list(hierarchy.getAnnotationObjects())
+        self._regions = {str(one.getID()): one for one in self._annotations + self._cores}
         self._detections = {
             str(identifier): one
             for one in hierarchy.getDetectionObjects().toArray()
@@ -40,7 +39,7 @@ class Hierarchy:
         }
 
     def snapshot(self) -> Snapshot:
-        annotations = [_annotation(one) for one in self._regions.values() if one.isAnnotation()]
+        annotations = list(map(_annotation, self._annotations))
         cores = [
             Core(_annotation(c), bool(c.isMissing()), _text(c.getCaseID())) for c in self._cores
         ]

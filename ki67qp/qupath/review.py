@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from shapely import MultiPolygon, Polygon
 
 from ..annotations import Annotation, checked_shape
-from ..annotations.classes import IGNORE, IS_POSITIVE, class_parts, classed_areas, layered
+from ..annotations.classes import IS_POSITIVE, class_parts, classed_areas, ignored_in, layered
 from ..annotations.ownership import NUCLEUS, REGION, ROI, Own, is_untouched, shape_signature
 from ..errors import Ki67Error, RegionError
 from ..geometry import Box, areas_in, locate, snapped
@@ -54,6 +54,12 @@ class Review:
     choice: Choice
     rescoring: bool = False
 
+    def __post_init__(self) -> None:
+        ids = [one.id for one in self.snapshot.annotations]
+        if len(set(ids)) < len(ids):
+            remedy = "In QuPath, use Objects > Refresh duplicate object IDs"
+            raise RegionError(self.source, "two of its annotations have the same ID", remedy)
+
     @cached_property
     def theirs(self) -> list[Annotation]:
         """The annotations that a person has drawn or edited."""
@@ -86,17 +92,17 @@ class Review:
 
     def counted_area(self, image: Box) -> MultiPolygon | None:
         """What is left of the units without `Ignore*` and missing cores; None for all the image."""
-        left_out = [one for one in self.theirs if class_parts(one.class_name)[0] == IGNORE]
-        left_out += [core.annotation for core in self.snapshot.cores if core.missing]
+        missing = [core.annotation for core in self.snapshot.cores if core.missing]
+        left_out = ignored_in(self.theirs, self.source) | self.area_of(missing)
         limits = [self.area_of(self.units)] if self.units or self.snapshot.cores else []
         if self.choice.roi_wkt:
             limits.append(shapely.from_wkt(self.choice.roi_wkt))
         if self.choice.drawn_tumour:
             limits.append(self._marked[0])
-        if not limits and not left_out:
+        if not limits and left_out.is_empty:
             return None
         frame = shapely.box(*image)
-        area = shapely.intersection_all([frame, *limits]) - self.area_of(left_out)
+        area = shapely.intersection_all([frame, *limits]) - left_out
         if (area := snapped(areas_in(area), frame)).is_empty:
             remedy = "Check its regions, its TMA cores, and any Tumor regions that must be drawn"
             raise RegionError(self.source, "nothing is left to count in", remedy)

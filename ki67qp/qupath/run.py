@@ -5,7 +5,6 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from ..annotations import tumour_of
 from ..api import score_scene
 from ..errors import OutputError, RegionError
 from ..geometry import Box
@@ -14,7 +13,7 @@ from ..methods.scene import Method, Scene
 from ..methods.survey import survey_slide
 from ..outputs.folder import OutputFolder
 from ..outputs.stored import STORED, load_stored, store
-from ..overlap import evaluate
+from ..overlap import compare
 from ..results import Result
 from ..slides import open_slide
 from .objects import MEASURED, Changes, QuPathImage
@@ -79,12 +78,12 @@ def _finish(
 
 def evaluate_image(image: QuPathImage, output: OutputFolder) -> dict[str, float | None]:
     """Compare the model's own tumour with what a person has drawn, and note that in the image."""
-    raw, _ = _stored(image, output)
-    snapshot, name = image.read(), image.input.name
-    truth = tumour_of(snapshot.annotations, name, drawn=True)
-    if truth.is_empty:
-        raise RegionError(name, "no drawn region has the class Tumor", "Draw the true tumour")
-    figures = evaluate(raw, truth)
+    (raw, choice), name = _stored(image, output), image.input.name
+    if choice.drawn_tumour:
+        remedy = "Score it again without --drawn-tumour"
+        raise RegionError(name, "its tumour was drawn, not found", remedy)
+    snapshot = image.read()
+    figures = compare(raw.tumour, snapshot.annotations, raw.scored_tissue, name)
     known = {
         MEASURED + name: round(value, 4) for name, value in figures.items() if value is not None
     }

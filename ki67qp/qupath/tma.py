@@ -34,7 +34,10 @@ def patient_rows(cores: Rows, least_nuclei: int) -> Rows:
         positive, negative, dab, area = (
             sum(float(row[n]) for row in present) for n in Count._fields
         )
-        if not all(float(row["area_um2"]) for row in present if row["positive"] not in (0, "0")):
+        counts = (
+            [float(row[name]) for name in ("positive", "negative", "area_um2")] for row in present
+        )
+        if any(brown + blue and not measured for brown, blue, measured in counts):
             dab = area = 0  # cores of different methods can only be pooled by count
         count = Count(int(positive), int(negative), dab, area) if present else None
         counted = {

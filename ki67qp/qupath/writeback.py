@@ -60,7 +60,8 @@ class WriteBack:
     def _annotation(
         self, kind: str, origin: int, parent: str | None, shape: shapely.Geometry
     ) -> New:
-        shape = shapely.set_precision(MultiPolygon(areas_in(shape)), GRID_PX)
+        parts = areas_in(shapely.set_precision(MultiPolygon(areas_in(shape)), GRID_PX))
+        shape = parts[0] if len(parts) == 1 else MultiPolygon(parts)  # 0.5 fails on a multi of one
         class_name, name = (ROI_CLASS, ROI_NAME) if kind == ROI else (TUMOUR, None)
         identifier = self.issue(kind, origin, shape_signature(shape, label_of(class_name, name)))
         measured = count_measurements(self.count_in(shape))
