@@ -90,3 +90,34 @@ def test_a_short_run_gives_a_model_that_scores(own, field, tmp_path):
     assert len(ki67qp.score(field, mpp=0.5, model=model).nuclei) > 100
     with pytest.raises(ValueError, match="other images"):
         entry.train(rows[:2], tmp_path / "out", folds=False, jobs=1, length=0.01)
+
+
+def test_a_dense_densenet_gives_a_window_what_the_plain_one_does():
+    papers = pytest.importorskip(
+        "onnx_models.training.papers.densenet", reason="needs the train extra"
+    )
+    import torch
+
+    for side in (48, 96, 192):
+        torch.manual_seed(0)
+        plain, dense = papers.DenseNet(side).pretrained().eval(), papers.DenseNet(side, 16).eval()
+        dense.load_state_dict(plain.state_dict())
+        window = torch.randn(2, 3, side // 2, side // 2)
+        with torch.no_grad():
+            pooled = plain.features[papers.FROZEN :](plain.early(window)).mean((2, 3), keepdim=True)
+            torch.testing.assert_close(
+                dense(window)["windows"], plain.head(pooled), atol=1e-4, rtol=0
+            )
+    assert sum(p.numel() for p in plain.features.parameters()) == 6_953_856  # DenseNet121's
+
+
+def test_a_short_run_gives_the_papers_models(own, field, tmp_path):
+    """Each export is compared with its trained network, and raises if they differ."""
+    entry = pytest.importorskip("onnx_models.training.__main__", reason="needs the train extra")
+    rows, out = read_manifests([own]).assign(patient=list("abc")), tmp_path / "out"
+    entry.train(rows, out, False, 1, 0.003, ["dcis-48", "ptm-net", "vgg16"])
+    for method, name in [("dcis", "dcis-48"), ("ptm-net", "ptm-net"), ("ptm-net", "vgg16")]:
+        result = ki67qp.score(
+            field[200:400, 200:400], mpp=0.5, method=method, tumour_model=out / f"{name}.onnx"
+        )
+        assert result.provenance["model"] == f"{name}.onnx" and result.tumour_map.values.size > 30
