@@ -119,11 +119,11 @@ def export(name: str, path: Path) -> None:
 def largest_gap(network: nn.Module, path: Path) -> float:
     """How far a probability of the file, run by ki67qp, is from the network's, on a drawn slide."""
     model = load_stage_model(path)
-    side = model.fixed_px or 512
-    rgb = cv2.resize(
-        draw_slide(512, 512, seed=0)[0], None, fx=0.5 / model.spec.mpp, fy=0.5 / model.spec.mpp
-    )
-    image = model.prepared(rgb[:side, :side], np.full(3, GLASS, np.float32))[None]
+    side, zoom = model.fixed_px or 512, 0.5 / model.spec.mpp
+    rgb = cv2.resize(draw_slide(1024, 1024, seed=0)[0], None, fx=zoom, fy=zoom)
+    planes = model.prepared(rgb, np.full(3, GLASS, np.float32))
+    starts = np.linspace(0, len(rgb) - side, 16 if model.fixed_px else 2).astype(int)
+    image = np.stack([planes[:, at : at + side, at : at + side] for at in starts])
     trained = network(torch.as_tensor(image))
     gaps = []
     for ours, theirs in zip(
