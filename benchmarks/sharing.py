@@ -23,22 +23,26 @@ MOSAIC = 2
 
 
 def shared_against_exact(slide: Path, method: Dcis | PtmNet) -> dict[str, float]:
-    """The whole of `ki67qp.score` on one core, both ways, with the models loaded."""
-    results, seconds, called = [], [], []
-    ki67qp.score(np.zeros((8, 8, 3), np.uint8), mpp=MPP, method=method)
+    """The whole of `ki67qp.score` on one core, both ways, after a first run."""
+    results, seconds, mapping, called, ends = [], [], [], [], {}
+
+    def note(step: str, *_: int) -> None:
+        ends[step] = time.perf_counter()
+
+    ki67qp.score(slide, method=method, threads=1)
     for exact in (False, True):
         with remembered_windows() as calls:
-            start = time.perf_counter()
-            results.append(
-                ki67qp.score(slide, method=replace(method, exact_windows=exact), threads=1)
-            )
+            start, way = time.perf_counter(), replace(method, exact_windows=exact)
+            results.append(ki67qp.score(slide, method=way, threads=1, progress=note))
             seconds.append(time.perf_counter() - start)
+        mapping.append(ends["Mapping Tumor"] - ends["Reading"])
         called.append(calls[results[-1].picture][1].values > 0.5)
     fast, slow = (result.tumour for result in results)
     return {
         "shared s": seconds[0],
         "exact s": seconds[1],
         "times faster": seconds[1] / seconds[0],
+        "times faster, the tumour map alone": mapping[1] / mapping[0],
         "windows that agree": np.mean(called[0] == called[1]),
         "Dice of the calls": dice(*called),
         "Dice of the regions": 2 * (fast & slow).area / (fast.area + slow.area),

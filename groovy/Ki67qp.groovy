@@ -153,7 +153,7 @@ class Ki67qp {
                     def x = roi.boundsX, y = roi.boundsY
                     feature.bbox = [x, y, x + roi.boundsWidth, y + roi.boundsHeight]
                 } else {
-                    feature.geometry = gson.fromJson(gson.toJson(roi.geometry, Geometry), JsonObject)
+                    feature.geometry = shapeOf(roi)
                     stated.putAll(one.isTMACore()
                         ? [objectType: 'tmaCore', isMissing: one.isMissing(), patient: one.caseID]
                         : [objectType: 'annotation', metadata: new HashMap(one.metadata)])
@@ -162,6 +162,14 @@ class Ki67qp {
             }
             out << ']}'
         }
+    }
+
+    /** From 0.6 on, `getGeometry` loses part of some concave polygons, so those go by their points. */
+    private shapeOf(roi) {
+        if (roi.roiName != 'Polygon' || roi.numPoints < 3)
+            return gson.fromJson(gson.toJson(roi.geometry, Geometry), JsonObject)
+        def ring = roi.allPoints.collect { [it.x, it.y] }
+        [type: 'Polygon', coordinates: [ring + [ring[0]]]]
     }
 
     private void apply(hierarchy, entry, File request) {

@@ -10,11 +10,15 @@ import time
 from pathlib import Path
 
 import cv2
+import numpy as np
 import pytest
-from shapely import box, multipoints
+from scipy import ndimage
+from shapely import box, multipoints, set_precision
 
 import ki67qp
+from ki67qp.geometry import snapped
 from ki67qp.models import load_model
+from ki67qp.results import Heatmap
 
 from . import projects as qp
 
@@ -187,3 +191,15 @@ def test_an_interruption_changes_nothing(editor, action):
         and not qp.own(editor.hierarchy, "Tumor")
         and not qp.objects(editor.path)
     )
+
+
+def test_concave_regions_reach_the_command_whole(save_tiff, field, scripts, tmp_path):
+    slide = save_tiff("a.tif", np.tile(field, (3, 3, 1)))
+    editor = Editor(qp.new_project(tmp_path / "p", slide), scripts)
+    noise = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(300, 300)), 2)
+    blobs = snapped(Heatmap(noise, (0, 0), 7.31).above(0.03), box(0, 0, 2200, 2200))
+    for blob in blobs.geoms:
+        qp.draw(editor.hierarchy, set_precision(blob, 0.25), "Bed")
+    editor.run("score_image", "--region", "Bed")
+    area = qp.own(editor.hierarchy, "Region*")[0].getROI().getArea()
+    assert area == pytest.approx(blobs.area, rel=1e-3)

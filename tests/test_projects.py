@@ -348,3 +348,14 @@ def test_no_shape_looks_edited_after_a_save(project, result, offset):
     image.write(WriteBack(Review("", image.read(), Choice(nuclei="all")), far, blobs).changes())
     review = Review("", image.read(), Choice())
     assert len(review.untouched_regions) > 100 and review.corrections == 0
+
+
+def test_a_self_crossing_region_keeps_its_area(project):
+    def bow_tie(hierarchy):
+        plane = qp.J("regions.ImagePlane").getDefaultPlane()
+        roi = qp.J("roi.ROIs").createPolygonROI([0.0, 900, 900, 0], [0.0, 700, 0, 700], plane)
+        qp.draw(hierarchy, box(0, 0, 1, 1), "Bed").setROI(roi)
+
+    qp.edit(project, bow_tie)
+    scored(project, regions="bed")
+    assert named(qp.objects(project), "ki67qp ROI")[1]["area"] == 900 * 700 / 2

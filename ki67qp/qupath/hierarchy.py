@@ -103,7 +103,12 @@ class Hierarchy:
 
 
 def _annotation(one: Any) -> Annotation:
-    shape = shapely.from_wkb(bytes(java().WKBWriter().write(one.getROI().getGeometry())))
+    roi = one.getROI()
+    # From 0.6 on, `getGeometry` loses much of the area of about one concave polygon in 250.
+    if roi.getRoiName() == "Polygon" and roi.getNumPoints() > 2:
+        shape = shapely.Polygon([(p.getX(), p.getY()) for p in roi.getAllPoints().toArray()])
+    else:
+        shape = shapely.from_wkb(bytes(java().WKBWriter().write(roi.getGeometry())))
     names = (_text(value) for value in (one.getPathClass(), one.getName(), one.getID()))
     class_name, name, identifier = names
     return Annotation(shape, class_name, name, identifier, not one.getMetadata().isEmpty())

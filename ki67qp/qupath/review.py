@@ -82,7 +82,7 @@ class Review:
         found = [
             one
             for one in self.theirs + cores
-            if one.geometry.area
+            if areas_in(one.geometry)
             and any(class_parts(n) in wanted for n in (one.class_name, one.name, one.id) if n)
         ]
         if not found:
