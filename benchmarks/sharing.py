@@ -22,18 +22,20 @@ from .speed import FIELD_PX, MPP, time_command, write_mosaic
 MOSAIC = 2
 
 
-def shared_against_exact(slide: Path, method: Dcis | PtmNet) -> dict[str, float]:
+def shared_against_exact(
+    slide: Path, method: Dcis | PtmNet, mpp: float | None = None
+) -> dict[str, float]:
     """The whole of `ki67qp.score` on one core, both ways, after a first run."""
     results, seconds, mapping, called, ends = [], [], [], [], {}
 
     def note(step: str, *_: int) -> None:
         ends[step] = time.perf_counter()
 
-    ki67qp.score(slide, method=method, threads=1)
+    ki67qp.score(slide, mpp=mpp, method=method, threads=1)
     for exact in (False, True):
         with remembered_windows() as calls:
             start, way = time.perf_counter(), replace(method, exact_windows=exact)
-            results.append(ki67qp.score(slide, method=way, threads=1, progress=note))
+            results.append(ki67qp.score(slide, mpp=mpp, method=way, threads=1, progress=note))
             seconds.append(time.perf_counter() - start)
         mapping.append(ends["Mapping Tumor"] - ends["Reading"])
         called.append(calls[results[-1].picture][1].values > 0.5)
@@ -75,6 +77,8 @@ def main() -> None:
                 )
     slide = args.shared / "data/os2/hamamatsu.ome.tif"
     table = {method.name: shared_against_exact(slide, method) for method in (Dcis(), PtmNet())}
+    mixed = args.shared / "data/mist/ki67-2.jpg"  # has stroma, where the two ways differ most
+    table["dcis, mist"] = shared_against_exact(mixed, Dcis(), MPP)
     print(pd.DataFrame(table).round(3).to_string())
 
 

@@ -171,10 +171,11 @@ def test_calibration_is_the_mean_of_otsus_thresholds(fine, save_tiff, tmp_path):
 
 
 def test_shared_windows_agree_with_one_inference_each(shared):
-    rgb = cv2.imread(str(shared / "data/mist/ki67-2.jpg"), cv2.IMREAD_COLOR_RGB)[300:460, :160]
+    rgb = cv2.imread(str(shared / "data/mist/ki67-7.jpg"), cv2.IMREAD_COLOR_RGB)[640:820, 560:740]
     fast, exact = (
         ki67qp.score(rgb, mpp=0.4661, method=Dcis(exact_windows=e)).tumour_map
         for e in (False, True)
     )
     assert not np.array_equal(fast.values, exact.values)
+    assert 0.3 < np.mean(exact.values >= 0.5) < 0.7  # the edge of a tumour nest
     assert np.mean((fast.values >= 0.5) == (exact.values >= 0.5)) > 0.8

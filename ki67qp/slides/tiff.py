@@ -39,9 +39,9 @@ def open_tiff(path: Path, number: int | None = None) -> Reader:
         # Labels and thumbnails are far smaller than the slide.
         if number is None and not tiff.is_svs and any(o.size > 0.3 * series.size for o in others):
             raise SlideError(path, "the file holds several images", "Export each to its own file")
-        slide.properties["tiffslide.series-index"] = number or 0
         page, stated = series.keyframe, None if number else _stated_mpp(slide)
         if series.axes == "YXS" and (page.is_tiled or page.rowsperstrip <= 1024):
+            slide.properties["tiffslide.series-index"] = number or 0
             reader: Reader = _TiffReader(slide, series, resources)
         else:
             # Colour planes, which tiffslide does not read, and tall strips, which it would
