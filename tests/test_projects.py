@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
+from PIL import Image
 from scipy import ndimage
 from shapely import box
 
@@ -359,3 +360,12 @@ def test_a_self_crossing_region_keeps_its_area(project):
     qp.edit(project, bow_tie)
     scored(project, regions="bed")
     assert named(qp.objects(project), "ki67qp ROI")[1]["area"] == 900 * 700 / 2
+
+
+def test_rescoring_without_corrections_changes_no_nucleus(shared, save_tiff, tmp_path):
+    fields = [np.asarray(Image.open(shared / f"data/mist/ki67-{n}.jpg")) for n in (1, 2, 3, 4)]
+    slide = save_tiff("a.tif", np.hstack(fields), mpp=0.4661)
+    project = qp.new_project(tmp_path / "p", slide)
+    table = scored(project).folder / "nuclei.csv"
+    before = table.read_bytes()
+    assert not ki67qp.rescore(project)[0].failed and table.read_bytes() == before

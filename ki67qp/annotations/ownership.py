@@ -18,6 +18,7 @@ from dataclasses import dataclass, field
 
 import shapely
 
+from ..geometry import areas_in
 from .annotation import Annotation
 
 PREFIX = "6b693637"
@@ -25,6 +26,11 @@ ROI, REGION, CIRCLE, NUCLEUS = "1234"
 # Coordinates on this grid are exact in QuPath's float32 and in its GeoJSON's two decimals.
 GRID_PX = 0.25
 _ID = re.compile(PREFIX + r"-....-8(.)00-(....-....)(.{8})")
+
+
+def on_grid(area: shapely.Geometry) -> shapely.Geometry:
+    parts = areas_in(shapely.set_precision(shapely.MultiPolygon(areas_in(area)), GRID_PX))
+    return parts[0] if len(parts) == 1 else shapely.MultiPolygon(parts)  # 0.5 fails on one part
 
 
 def signature(label: str, bounds: Sequence[float], area: float = 0) -> int:

@@ -12,7 +12,15 @@ from shapely import MultiPolygon, Polygon
 
 from ..annotations import Annotation, checked_shape
 from ..annotations.classes import IS_POSITIVE, class_parts, classed_areas, ignored_in, layered
-from ..annotations.ownership import NUCLEUS, REGION, ROI, Own, is_untouched, shape_signature
+from ..annotations.ownership import (
+    NUCLEUS,
+    REGION,
+    ROI,
+    Own,
+    is_untouched,
+    on_grid,
+    shape_signature,
+)
 from ..errors import Ki67Error, RegionError
 from ..geometry import Box, areas_in, locate, snapped
 from ..methods.ptm_net import marked_circles
@@ -129,7 +137,10 @@ class Review:
             return []
         regions = [(shape_signature(part), part) for part in found.geoms]
         if self.rescoring:
-            regions = [(0, one.geometry) for one in self.untouched_regions]
+            # Off the grid again where that is known, so that no nucleus on an edge changes sides.
+            exact = {shape_signature(on_grid(part)): part for _, part in regions}
+            shown = (one.geometry for one in self.untouched_regions)
+            regions = [(0, exact.get(shape_signature(shape), shape)) for shape in shown]
         replaced = {own.origin for a in self.theirs if (own := Own.of(a.id)) and own.kind == REGION}
         ruled = self._marked[1]
         shapely.prepare(ruled)

@@ -70,9 +70,9 @@ def _finish(
         if review.snapshot.cores:
             patients = partial(patient_rows, least_nuclei=review.choice.least_nuclei)
             output.put_cores(image.input, core_rows(back), patients)
-    counts = f"{len(back.annotations):,} annotations, {len(back.hotspots)} hotspots"
-    done = f"{'wrote' if output else 'would write'} {counts} and {len(back.nucleus_rows):,} nuclei"
-    kept = f"; kept {review.corrections:,} corrected objects" if review.corrections else ""
+    counts = f"annotations: {len(back.annotations):,}, hotspots: {len(back.hotspots)}"
+    done = f"{'wrote' if output else 'would write'} {counts}, nuclei: {len(back.nucleus_rows):,}"
+    kept = f"; kept {review.corrections:,} corrected" if review.corrections else ""
     return Done(folder, result.index_percent, f"{result}; {done}{kept}")
 
 

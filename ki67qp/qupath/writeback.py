@@ -20,6 +20,7 @@ from ..annotations.ownership import (
     Issuer,
     Own,
     label_of,
+    on_grid,
     shape_signature,
     signature,
 )
@@ -60,11 +61,9 @@ class WriteBack:
     def _annotation(
         self, kind: str, origin: int, parent: str | None, shape: shapely.Geometry
     ) -> New:
-        parts = areas_in(shapely.set_precision(MultiPolygon(areas_in(shape)), GRID_PX))
-        shape = parts[0] if len(parts) == 1 else MultiPolygon(parts)  # 0.5 fails on a multi of one
+        measured, shape = count_measurements(self.count_in(shape)), on_grid(shape)
         class_name, name = (ROI_CLASS, ROI_NAME) if kind == ROI else (TUMOUR, None)
         identifier = self.issue(kind, origin, shape_signature(shape, label_of(class_name, name)))
-        measured = count_measurements(self.count_in(shape))
         return New(identifier, parent, shape, class_name, measured, name, locked=kind == ROI)
 
     @cached_property
@@ -135,7 +134,7 @@ class WriteBack:
             names: list[str],
             measured: list[dict[str, float]],
         ) -> Iterator[NewDetection]:
-            rings, bounds = _on_grid(rings)
+            rings, bounds = _rings_on_grid(rings)
             parents = homes.of(bounds.reshape(-1, 2, 2).mean(axis=1))
             rows = zip(bounds.tolist(), parents, rings, names, measured, strict=True)
             for number, (box, parent, ring, name, values) in enumerate(rows, first):
@@ -178,7 +177,7 @@ class Homes:
         return list(self._ids[smallest])
 
 
-def _on_grid(rings: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def _rings_on_grid(rings: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Stretch (N, K, 2) rings so that their bounds lie on the grid, and return both."""
     low, high = rings.min(axis=1, keepdims=True), rings.max(axis=1, keepdims=True)
     start = np.round(low / GRID_PX) * GRID_PX
