@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy  # which loads `spatial` only when it is used
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 from shapely import Point, Polygon
 
 # The IKWG's hot spot.
@@ -40,7 +40,7 @@ def hottest(
     """
     if len(points) < count:
         return None
-    every, brown, blue = (KDTree(points[rows]) for rows in (..., positive, ~positive))
+    every, brown, blue = (scipy.spatial.KDTree(points[rows]) for rows in (..., positive, ~positive))
     best, left = Hotspot(0, 0, 0, -1, 0), points
     typical = np.median(every.query(points[:: len(points) // 16 + 1], [count])[0]) + 1e-9
     for side in typical * np.array([1, 1 / 2, 1 / 4, 1 / 8, 0]):

@@ -90,10 +90,8 @@ class Blocks:
         return _widened(core, self.halo)
 
     def read(self, core: Box) -> NDArray[np.uint8]:
-        return self.read_box(self.window(core))
-
-    def read_box(self, box: Box) -> NDArray[np.uint8]:
         """Read in parts, as a coarse view of a file without a pyramid spans many of its pixels."""
+        box = self.window(core)
         whole, glass = Box.around(box, 1, BLOCK_PX), self.scene.survey.background.round()
         rgb = np.empty((whole.height, whole.width, 3), np.uint8)
         for part in whole.tiles(BLOCK_PX * max(1, READ_PX // self.view.span_px)):

@@ -8,8 +8,8 @@ from typing import ClassVar
 import cv2
 import numpy as np
 import pandas as pd
+import scipy  # which loads `spatial` only when it is used
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 from shapely import MultiPolygon
 
 from ..geometry import areas_in
@@ -107,8 +107,8 @@ def marked_circles(nuclei: pd.DataFrame, mpp: float) -> pd.DataFrame:
     counted = nuclei[nuclei["class"].isin([POSITIVE, NEGATIVE])]
     positive = counted.loc[counted["class"] == POSITIVE, ["x", "y"]].to_numpy()
     centres = positive[cluster_centres(positive, radius)]
-    pairs = KDTree(centres).sparse_distance_matrix(
-        KDTree(counted[["x", "y"]]), radius, output_type="ndarray"
+    pairs = scipy.spatial.KDTree(centres).sparse_distance_matrix(
+        scipy.spatial.KDTree(counted[["x", "y"]]), radius, output_type="ndarray"
     )
     counts = Count.in_groups(counted.iloc[pairs["j"]], pairs["i"], len(centres))
     ratio = np.round([c.percent if c.total >= LEAST_IN_CIRCLE else 0.0 for c in counts], 2)

@@ -1,8 +1,7 @@
 """Point a project to slides that have moved."""
 
-import json
 from collections import defaultdict
-from dataclasses import replace
+from copy import deepcopy
 from os import PathLike
 from pathlib import Path
 
@@ -59,7 +58,7 @@ def _match(served: Served, old: Path, candidates: list[Path]) -> Path:
     if len(candidates) != 1:
         cause = f"the folder holds {len(candidates) or 'no'} files named {old.name}"
         raise SlideError(served.name, cause, "Give a folder with exactly one")
-    trial = replace(served, builder=json.loads(json.dumps(served.builder)))
+    trial = deepcopy(served)
     *_, source = trial.nested()
     source["uri"] = address_of(candidates[0])
     try:

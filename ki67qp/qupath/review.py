@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+import scipy  # which loads `spatial` only when it is used
 import shapely
-from scipy.spatial import KDTree
 from shapely import MultiPolygon, Polygon
 
 from ..annotations import Annotation, checked_shape
@@ -33,7 +33,7 @@ MATCH_UM = 3
 
 @dataclass(frozen=True, kw_only=True)
 class Choice:
-    """The options of `score_project` that a rescoring must repeat."""
+    """The options of `score_many` that a rescoring must repeat."""
 
     regions: tuple[str, ...] = ()
     roi_wkt: str | None = None
@@ -81,15 +81,19 @@ class Review:
         return shapely.union_all(areas_in([checked_shape(a, self.source) for a in annotations]))
 
     @cached_property
+    def cores(self) -> list[Annotation]:
+        """The TMA cores that are not missing."""
+        return [core.annotation for core in self.snapshot.cores if not core.missing]
+
+    @cached_property
     def units(self) -> list[Annotation]:
         """The regions to count in: those asked for, or an edited ROI, or the cores, or none."""
-        cores = [core.annotation for core in self.snapshot.cores if not core.missing]
         if not self.choice.regions:
-            return [one for one in self.theirs if _kind(one) == ROI] or cores
+            return [one for one in self.theirs if _kind(one) == ROI] or self.cores
         wanted = [class_parts(name) for name in self.choice.regions]
         found = [
             one
-            for one in self.theirs + cores
+            for one in self.theirs + self.cores
             if areas_in(one.geometry)
             and any(class_parts(n) in wanted for n in (one.class_name, one.name, one.id) if n)
         ]
@@ -202,7 +206,9 @@ class Review:
         if not edited:
             return {}
         centres = np.reshape([one.bounds for one in edited], (-1, 2, 2)).mean(axis=1)
-        rows = KDTree(nuclei[["x", "y"]]).query(centres, distance_upper_bound=MATCH_UM / mpp)[1]
+        rows = scipy.spatial.KDTree(nuclei[["x", "y"]]).query(
+            centres, distance_upper_bound=MATCH_UM / mpp
+        )[1]
         return {
             row: one.class_name
             for row, one in zip(rows.tolist(), edited, strict=True)

@@ -27,7 +27,7 @@ from ..annotations.ownership import (
 from ..geometry import areas_in, locate
 from ..hotspots import Hotspot
 from ..outputs.geojson import CIRCLES, HOTSPOT, ROI_CLASS, count_measurements
-from ..results import TUMOUR, Count, Result
+from ..results import LEAST_NUCLEI, TUMOUR, Count, Result
 from .objects import MEASURED, Changes, New, NewDetection
 from .review import Review
 
@@ -103,15 +103,17 @@ class WriteBack:
         review, result = self.review, self.result
         staying = review.theirs + review.untouched_regions * review.rescoring
         tumour = [a for a in staying if class_parts(a.class_name)[0] == "tumor" and a.geometry.area]
-        cores = [core.annotation for core in review.snapshot.cores if not core.missing]
-        counts = {one.id: self.count_in(one.geometry) for one in tumour + review.units}
-        measurements = {i: count_measurements(count) for i, count in counts.items() if i}
-        for core in cores:
-            count = self.count_in(core.geometry)
-            measurements[str(core.id)] = count_measurements(count, review.choice.least_nuclei)
+        measured = {str(one.id): one.geometry for one in tumour + review.units + review.cores}
+        least = {one.id: review.choice.least_nuclei for one in review.cores}
+        measurements = {
+            key: count_measurements(self.count_in(shape), least.get(key, LEAST_NUCLEI))
+            for key, shape in measured.items()
+        }
 
         regions = [Annotation(new.shape, id=new.id) for new in self.annotations]
-        homes = Homes(regions + [a for a in tumour if Own.of(a.id)] + review.units + cores, None)
+        homes = Homes(
+            regions + [a for a in tumour if Own.of(a.id)] + review.units + review.cores, None
+        )
         index = result.index_percent
         facts = {"status": result.status, "index_percent": "" if index is None else f"{index:.2f}"}
         facts |= {"positive": str(result.positive), "negative": str(result.negative)}

@@ -3,8 +3,8 @@
 import heapq
 
 import numpy as np
+import scipy  # which loads `spatial` only when it is used
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
 # Chiu's own settings: the wider radius of the subtraction, and the two limits of potential.
 SQUASH, ACCEPT, REJECT = 1.5, 0.5, 0.15
@@ -20,9 +20,9 @@ def cluster_centres(points: NDArray[np.float64], radius: float) -> list[int]:
     [1, 4]
     """
     points, potential = points / radius, np.empty(len(points))
-    tree = KDTree(points)
+    tree = scipy.spatial.KDTree(points)
     for start in range(0, len(points), CHUNK):
-        part = KDTree(points[start : start + CHUNK])
+        part = scipy.spatial.KDTree(points[start : start + CHUNK])
         pairs = part.sparse_distance_matrix(tree, REACH, output_type="ndarray")
         potential[start : start + CHUNK] = np.bincount(pairs["i"], np.exp(-4 * pairs["v"] ** 2))
 
