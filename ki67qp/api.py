@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from .annotations import RoiLike, read_roi
 from .methods.choice import MethodLike, prepare_method
 from .methods.loop import TILE_PX, Progress, TileLoop
-from .methods.scene import Method, Scene
+from .methods.run import score_scene
+from .methods.scene import Scene
 from .methods.survey import survey_slide
-from .results import FORMAT_VERSION, Result, __version__
+from .results import Result
 from .slides import open_slide
 
 
@@ -70,31 +71,3 @@ def score(
         area = None if roi is None else read_roi(roi).within(slide.box, slide.source)
         scene = Scene(slide, survey_slide(slide, loop), area, loop)
         return score_scene(scene, prepared, "file" if mpp is None else "user")
-
-
-def score_scene(scene: Scene, method: Method, mpp_source: str) -> Result:
-    found, slide = method(scene), scene.slide
-    provenance = {
-        "format_version": FORMAT_VERSION,
-        "ki67qp_version": __version__,
-        **found.record,
-        "mpp": slide.mpp,
-        "mpp_source": mpp_source,
-        "size_px": list(slide.box[2:]),
-        "background_rgb": scene.survey.background.tolist(),
-        "roi_wkt": None if scene.roi is None else scene.roi.wkt,
-    }
-    return Result(
-        image=Path(slide.source).name,
-        mpp=slide.mpp,
-        nuclei=found.nuclei,
-        tumour=found.tumour,
-        roi=scene.roi,
-        picture=scene.picture,
-        provenance=provenance,
-        tissue=scene.survey.tissue_map,
-        image_flags=scene.survey.flags + found.flags,
-        tumour_map=found.tumour_map,
-        stages=found.stages,
-        circles=found.circles,
-    )

@@ -1,7 +1,7 @@
 """What scoring an image gives."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib.metadata import version
 from typing import Any, NamedTuple
@@ -165,6 +165,8 @@ class Result:
         The panels of `stages.png`.
     circles : DataFrame or None
         PTM-NET's marked circles: `x`, `y`, `radius_um`, `ratio_percent` and `grade`.
+    artefacts : mapping of str to MultiPolygon
+        What was left out of the count, by kind. No listed nucleus lies in one.
     """
 
     image: str
@@ -179,6 +181,7 @@ class Result:
     tumour_map: Heatmap | None = None
     stages: tuple[Stage, ...] = ()
     circles: pd.DataFrame | None = None
+    artefacts: Mapping[str, MultiPolygon] = field(default_factory=dict)
 
     @cached_property
     def _count(self) -> Count:

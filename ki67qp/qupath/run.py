@@ -5,10 +5,10 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from ..api import score_scene
 from ..errors import OutputError, RegionError
 from ..geometry import Box
 from ..methods.loop import TileLoop
+from ..methods.run import score_scene
 from ..methods.scene import Method, Scene
 from ..methods.survey import survey_slide
 from ..outputs.folder import OutputFolder
