@@ -10,6 +10,8 @@ from .methods.ptm_net import PtmNet as PtmNet
 from .overlap import evaluate as evaluate
 from .qupath.install import install_scripts as install_scripts
 from .qupath.relink import relink as relink
+from .reading import convert as convert
+from .reading import read_annotations as read_annotations
 from .results import Result as Result
 from .results import __version__ as __version__
 from .stamping import describe_model as describe_model

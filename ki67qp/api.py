@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from .annotations import RoiLike, read_roi
+from .annotations import RoiLike
 from .methods.choice import MethodLike, prepare_method
 from .methods.loop import TILE_PX, Progress, TileLoop
 from .methods.run import score_scene
 from .methods.scene import Scene
 from .methods.survey import survey_slide
+from .reading import frame_of_slide, read_roi
 from .results import Result
 from .slides import open_slide
 
@@ -37,7 +38,7 @@ def score(
     image : path, or (H, W, 3) uint8 array in RGB order
     mpp : float, optional
         The pixel size in µm. By default it is read from the file.
-    roi : shapely geometry or path of a GeoJSON file, optional
+    roi : shapely geometry, Annotations, or path of annotations in any format, optional
         Count only inside this region, given in full-resolution pixels.
     method : {"default", "dcis", "ptm-net"}, Dcis or PtmNet
         A method's name, or a paper's method with its settings.
@@ -68,6 +69,7 @@ def score(
     prepared = prepare_method(method, model, tumour_model, nuclei_model, dab_threshold)
     loop = TileLoop(tile_px, threads, progress)
     with open_slide(image, mpp) as slide:
-        area = None if roi is None else read_roi(roi).within(slide.box, slide.source)
+        region = None if roi is None else read_roi(roi, frame_of_slide(slide, image))
+        area = region.within(slide.box, slide.source) if region else None
         scene = Scene(slide, survey_slide(slide, loop), area, loop)
         return score_scene(scene, prepared, "file" if mpp is None else "user")

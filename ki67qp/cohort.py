@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from .annotations import RoiLike, read_roi
+from .annotations import RoiLike
 from .api import score
 from .errors import Ki67Error, OutputError
 from .methods.choice import finest_mpp, prepare_method
@@ -20,7 +20,8 @@ from .qupath.objects import QuPathImage
 from .qupath.opening import default_out, is_of_qupath, qupath_images
 from .qupath.review import Choice
 from .qupath.run import Done, rescore_image, score_image
-from .slides import find_slides
+from .reading import frame_of_slide, read_roi, roi_for_many
+from .slides import find_slides, open_slide
 
 Paths = str | PathLike[str] | Iterable[str | PathLike[str]]
 # An image, and how to score it.
@@ -66,8 +67,8 @@ def score_many(
     paths : path or paths
     out : path
         For one project, by default the folder `ki67qp` in it.
-    roi : shapely geometry or path of a GeoJSON file, optional
-        The same region for every image.
+    roi : shapely geometry, Annotations, or path of annotations in any format, optional
+        The same region for every image; from a QuPath project, that of the entry with its name.
     outlines : bool
         Also write each nucleus's outline.
     images : names or entry numbers, optional
@@ -85,7 +86,7 @@ def score_many(
     Ki67Error
         If the region, the model or the output folder cannot be used at all.
     """
-    given, region = _listed(paths), None if roi is None else read_roi(roi)
+    given, region = _listed(paths), None if roi is None else roi_for_many(roi)
     chosen = {name: options.pop(name) for name in _OF_PROJECTS if name in options}
     choice = replace(Choice(**chosen), regions=_names(chosen.get("regions", ())))
     if (choice != Choice() or images) and not all(map(is_of_qupath, given)):
@@ -106,10 +107,14 @@ def score_many(
         return Done(saved, result.index_percent, str(result))
 
     def of_qupath(image: QuPathImage) -> Done:
-        own = replace(choice, roi_wkt=region.area.wkt if region else None)
+        own = choice
         if isinstance(image, ScriptImage):
             image.check_pixels(finest_mpp(**of_the_method), mpp)
             own = replace(own, regions=image.selected or own.regions)
+        if region is not None:
+            with open_slide(image.served, mpp) as slide:
+                frame = frame_of_slide(slide, image.served)
+            own = replace(own, roi_wkt=read_roi(region, frame).area.wkt)
         return score_image(image, output, own, method, mpp, loop)
 
     def jobs(path: Path, resources: ExitStack) -> Iterator[tuple[Path, Job]]:

@@ -1,15 +1,15 @@
 """How well predicted tumour regions agree with a pathologist's, by exact area."""
 
 from os import PathLike
-from pathlib import Path
 from typing import TypeAlias
 
 import shapely
 
-from .annotations import Annotation, RoiLike, read_geojson, read_roi
+from .annotations import Annotation, RoiLike
 from .annotations.classes import ignored_in, tumour_in
 from .annotations.ownership import Own
 from .errors import RegionError
+from .reading import read_annotations, read_roi
 from .results import TUMOUR, Result
 
 Regions: TypeAlias = shapely.Geometry | str | PathLike[str]
@@ -64,4 +64,4 @@ def compare(
 def _annotations(regions: Regions) -> list[Annotation]:
     if isinstance(regions, shapely.Geometry):
         return [Annotation(regions, TUMOUR)]
-    return read_geojson(Path(regions))
+    return list(read_annotations(regions))

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from shapely.geometry import mapping
 
 import ki67qp
-from ki67qp.annotations import read_geojson, read_roi
+from ki67qp.reading import read_annotations, read_roi
 
 SQUARE = mapping(shapely.box(0, 0, 100, 100))
 
@@ -112,5 +112,5 @@ def test_any_json_gives_a_valid_region_or_a_clear_error(tmp_path_factory, conten
 @pytest.mark.parametrize("name", ["array.geojson", "nested.geojson", "pretty.geojson"])
 def test_qupaths_exports_give_one_region(shared, version, name):
     folder = shared / "qupath" / version / "geojson"
-    assert len(read_geojson(folder / name)) == 17
+    assert len(read_annotations(folder / name)) == 17
     assert read_roi(folder / name).area.equals(read_roi(folder / "collection.geojson").area)

@@ -1,7 +1,7 @@
 """Open annotated images, one after another."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
@@ -11,10 +11,11 @@ from ..methods.loop import TileLoop
 from ..methods.scene import Scene
 from ..methods.survey import FINEST_MPP, survey_slide
 from ..qupath.exchange import SUFFIX, ScriptImage
+from ..reading import frame_of_slide
 from ..slides import open_slide
 from .marks import Marks, read_marks
 
-# Each image, and the GeoJSON file of its annotations.
+# Each image, and the file of its annotations.
 Pairs = Iterable[tuple[str | PathLike[str], str | PathLike[str]]]
 
 MOST_IMAGES = 100
@@ -30,7 +31,10 @@ def checked_pairs(annotated: Pairs) -> list[tuple[Path, Path]]:
 
 
 def marked_scenes(
-    pairs: list[tuple[Path, Path]], mpp: float | None, loop: TileLoop
+    pairs: list[tuple[Path, Path]],
+    mpp: float | None,
+    loop: TileLoop,
+    classes: Mapping[str, str] | None = None,
 ) -> Iterator[tuple[Marks, Scene]]:
     """Each scene can be read until the next is asked for."""
     scripts = {image: ScriptImage(image) for image, _ in pairs if image.suffix == SUFFIX}
@@ -38,8 +42,9 @@ def marked_scenes(
         with suppress(OnlyQuPathReads):  # all are asked for now; opening the first will raise
             script.check_pixels(FINEST_MPP, mpp)
     for image, annotations in pairs:
-        with open_slide(scripts[image].served if image in scripts else image, mpp) as slide:
-            marks = read_marks(annotations, slide.box)
+        opened = scripts[image].served if image in scripts else image
+        with open_slide(opened, mpp) as slide:
+            marks = read_marks(annotations, slide.box, frame_of_slide(slide, opened), classes)
             if not marks.regions and not len(marks.points):
                 remedy = (
                     "Class regions Tumor, Stroma or Immune cells, and points Positive or Negative"

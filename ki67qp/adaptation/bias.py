@@ -1,5 +1,7 @@
 """Calibrate the threshold bias of the method `dcis`."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import shapely
 from numpy.typing import NDArray
@@ -19,6 +21,7 @@ def calibrate(
     *,
     mpp: float | None = None,
     as_published: bool = False,
+    classes: Mapping[str, str] | None = None,
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> tuple[float, float]:
@@ -27,15 +30,17 @@ def calibrate(
     Parameters
     ----------
     annotated : pairs of paths
-        Each image, and a GeoJSON file with `Tumor` regions, or with `Positive` and `Negative`
+        Each image, and a file with `Tumor` regions, or with `Positive` and `Negative`
         points on its tumour nuclei.
     as_published : bool
         As in the `Dcis` that the bias is for.
+    classes : mapping, optional
+        As for `read_annotations`.
     mpp, threads, progress
         As for `score`.
     """
     pairs, found = checked_pairs(annotated), []
-    scenes = marked_scenes(pairs, mpp, TileLoop(threads=threads, progress=progress))
+    scenes = marked_scenes(pairs, mpp, TileLoop(threads=threads, progress=progress), classes)
     for (marks, scene), (_, annotations) in zip(scenes, pairs, strict=True):
         drawn = [area for area, tumour in zip(marks.regions, marks.tumour, strict=True) if tumour]
         around = region_from_markers(marks.points, MARKER_UM / scene.slide.mpp)

@@ -1,5 +1,6 @@
 """Sort a pathologist's annotations into what adaptation learns from."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import filterfalse
 from pathlib import Path
@@ -9,11 +10,12 @@ import shapely
 from numpy.typing import NDArray
 from shapely import MultiPolygon
 
-from ..annotations import checked_shape, read_geojson
+from ..annotations import Frame
 from ..annotations.classes import IS_POSITIVE, class_parts, classed_areas, layered
 from ..annotations.ownership import is_untouched
 from ..errors import RegionError
 from ..geometry import Box, areas_in
+from ..reading import read_unchecked, tell
 
 MOST_REGIONS = 1000
 
@@ -29,12 +31,20 @@ class Marks:
     unused: list[str]  # the class of each shape that is neither
 
 
-def read_marks(path: Path, image: Box) -> Marks:
-    """Read a GeoJSON file. A region drawn inside a larger one is cut out of it, as is `Ignore*`."""
+def read_marks(
+    path: Path, image: Box, known: Frame | None = None, classes: Mapping[str, str] | None = None
+) -> Marks:
+    """A region drawn inside a larger one is cut out of it, as is `Ignore*`.
+
+    `known` is for the formats that need the image, or that state something about it.
+    """
+    annotations = read_unchecked(path, known, classes)
+    annotations.check_stated(known)
+    tell(annotations)
     drawn, points, unused = [], [], []
     frame = shapely.box(*image)
-    for annotation in filterfalse(is_untouched, read_geojson(path)):
-        shape, last = checked_shape(annotation, path), class_parts(annotation.class_name)[-1]
+    for annotation in filterfalse(is_untouched, annotations):
+        shape, last = annotation.geometry, class_parts(annotation.class_name)[-1]
         if areas := classed_areas(annotation, path):
             drawn += areas
         elif shape.geom_type.endswith("Point") and last in IS_POSITIVE:

@@ -1,6 +1,7 @@
 """From annotated images to an adapted model."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -78,6 +79,7 @@ def adapt(
     method: str = "default",
     mpp: float | None = None,
     model: str | Path | None = None,
+    classes: Mapping[str, str] | None = None,
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> Adaptation:
@@ -88,7 +90,7 @@ def adapt(
     Parameters
     ----------
     annotated : pairs of paths
-        Each image, and a GeoJSON file with its `Tumor`, `Stroma` and `Immune cells` regions and
+        Each image, and a file with its `Tumor`, `Stroma` and `Immune cells` regions and
         its `Positive` and `Negative` points.
     out : path
         The ONNX file to write. It must not exist.
@@ -96,6 +98,8 @@ def adapt(
         For `ptm-net`, the regions correct its tumour map, and `out` is a tumour model.
     model : path, optional
         The model to start from, in place of the shipped one.
+    classes : mapping, optional
+        As for `read_annotations`.
     mpp, threads, progress
         As for `score`.
 
@@ -106,7 +110,7 @@ def adapt(
     """
     pairs, path = checked_pairs(annotated), Path(out)
     check_free(path)
-    scenes = marked_scenes(pairs, mpp, TileLoop(threads=threads, progress=progress))
+    scenes = marked_scenes(pairs, mpp, TileLoop(threads=threads, progress=progress), classes)
     network: Model | StageModel
     if method == "default":
         network = with_features(load_model(model))

@@ -5,16 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import shapely
 from shapely.geometry import shape
 
-from ..errors import RegionError
-from .annotation import Annotation
+from .annotation import OWN_MEASUREMENT, Annotation
+from .collection import MISSING_CORE, Annotations, detections_line
+from .files import MOST_DEPTH, parsing
 
-MOST_BYTES = 256 * 2**20
-MOST_DEPTH = 64
-_REMEDY = "Export the annotations from QuPath as uncompressed GeoJSON"
 # As QuPath 0.2 and later versions name the objects that software makes.
 _DETECTIONS = (
     "detection",
@@ -26,29 +22,30 @@ _DETECTIONS = (
 )
 
 
-def read_geojson(path: Path) -> list[Annotation]:
-    """Read the annotations and TMA cores of a file. Detections and missing cores are left out."""
-    try:
-        if path.stat().st_size > MOST_BYTES:
-            remedy = "Export the annotations alone, without detections"
-            raise RegionError(path, f"the file is over {MOST_BYTES // 2**20} MB", remedy)
-        with np.errstate(invalid="ignore"):  # NaN coordinates get their own message
-            return list(_walk(json.loads(path.read_bytes()), 0))
-    except OSError as error:
-        raise RegionError(path, error.strerror, "Check the path and its permissions") from error
-    except RecursionError:
-        raise RegionError(path, f"it is nested over {MOST_DEPTH} deep", _REMEDY) from None
-    except (
-        ValueError,
-        TypeError,
-        LookupError,
-        AttributeError,
-        shapely.errors.ShapelyError,
-    ) as error:
-        raise RegionError(path, f"not valid GeoJSON ({error})", _REMEDY) from error
+def read_geojson(content: bytes, path: Path) -> Annotations:
+    """Read annotations and TMA cores. Detections and missing cores are left out."""
+    kept, left_out, detections, seen = [], [], 0, set()
+    with parsing(path, "GeoJSON", "Export the annotations from QuPath as GeoJSON"):
+        for number, feature in enumerate(_features(json.loads(content), 0), 1):
+            stated = feature.get("properties") or {}
+            kind = stated.get("objectType") or stated.get("object_type") or feature.get("id")
+            if kind in _DETECTIONS:
+                detections += 1
+            elif feature["geometry"]:
+                one = annotation_of(feature)
+                if stated.get("isMissing"):
+                    left_out.append(f"{one}: {MISSING_CORE}")
+                elif one.id and (same := (one.id, one.class_name, one.geometry, one.plane)) in seen:
+                    left_out.append(f"{one}: it is in the file twice")
+                else:
+                    kept.append(one)
+                    seen.update([same] if one.id else [])
+            elif kind not in ("root", "PathRootObject"):
+                left_out.append(f"feature {number}: it has no geometry")
+    return Annotations(str(path), tuple(kept), (*left_out, *detections_line(detections)))
 
 
-def _walk(node: Any, depth: int) -> Iterator[Annotation]:
+def _features(node: Any, depth: int) -> Iterator[dict[str, Any]]:
     if depth > MOST_DEPTH:
         raise RecursionError
     if isinstance(node, list):
@@ -56,29 +53,42 @@ def _walk(node: Any, depth: int) -> Iterator[Annotation]:
     elif "features" in node:
         children = node["features"]
     elif "geometry" in node:
-        properties = node.get("properties") or {}
-        children = properties.get("childObjects", [])
-        kind = properties.get("objectType") or properties.get("object_type") or node.get("id")
-        if node["geometry"] and kind not in _DETECTIONS and not properties.get("isMissing"):
-            yield annotation_of(node)
+        children = (node.get("properties") or {}).get("childObjects", [])
+        yield node
+    elif "root" in node:
+        children = [node["root"]]
     elif "type" in node:
         children = []
-        yield Annotation(shape(node))
+        yield {"geometry": node}
     else:
         raise ValueError("an object is neither a feature nor a geometry")
     for child in children:
-        yield from _walk(child, depth + 1)
+        yield from _features(child, depth + 1)
 
 
 def annotation_of(feature: dict[str, Any]) -> Annotation:
-    properties = feature.get("properties") or {}
+    properties, plane = feature.get("properties") or {}, feature["geometry"].get("plane") or {}
     name, identifier = (
         None if text is None else str(text) for text in (properties.get("name"), feature.get("id"))
     )
-    class_name = _class_name(properties.get("classification"))
+    measured = properties.get("measurements") or ()  # a list up to QuPath 0.3, then a map
     return Annotation(
-        shape(feature["geometry"]), class_name, name, identifier, bool(properties.get("metadata"))
+        shape(feature["geometry"]),
+        _class_name(properties.get("classification")),
+        name,
+        identifier,
+        noted=bool(properties.get("metadata")),
+        keys=_colour(properties.get("color")),
+        plane=(int(plane.get("z", 0)), int(plane.get("t", 0))),
+        exported=any(
+            (m.get("name") if type(m) is dict else m) == OWN_MEASUREMENT for m in measured
+        ),
     )
+
+
+def _colour(rgb: Any) -> tuple[str, ...]:
+    is_rgb = isinstance(rgb, list) and all(value in range(256) for value in rgb)
+    return (f"#{bytes(map(int, rgb[:3])).hex()}",) if is_rgb else ()
 
 
 def _class_name(classification: Any) -> str | None:

@@ -25,7 +25,7 @@ PREFIX = "6b693637"
 ROI, REGION, CIRCLE, NUCLEUS = "1234"
 # Coordinates on this grid are exact in QuPath's float32 and in its GeoJSON's two decimals.
 GRID_PX = 0.25
-_ID = re.compile(PREFIX + r"-....-8(.)00-(....-....)(.{8})")
+_ID = re.compile(PREFIX + r"-....-8(.)00-(....-....)(.{8})".replace(".", "[0-9a-f]"))
 
 
 def on_grid(area: shapely.Geometry) -> shapely.Geometry:

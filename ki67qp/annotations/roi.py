@@ -1,8 +1,7 @@
 """The region that a count is limited to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
-from pathlib import Path
 from typing import TypeAlias
 
 import shapely
@@ -10,9 +9,9 @@ from shapely import MultiPolygon, Polygon
 
 from ..errors import RegionError
 from ..geometry import Box, areas_in, snapped
-from .annotation import Annotation, checked_shape
+from .annotation import checked_shape
 from .classes import IGNORE, class_parts
-from .geojson import read_geojson
+from .collection import Annotations
 
 
 @dataclass(frozen=True)
@@ -21,6 +20,7 @@ class Roi:
 
     source: str
     area: MultiPolygon
+    stated: Annotations  # what its file says, without the shapes
 
     def within(self, image: Box, name: str) -> MultiPolygon:
         """Clip to an image. A part that misses it shows that the region is another image's."""
@@ -32,17 +32,12 @@ class Roi:
         return clipped
 
 
-RoiLike: TypeAlias = str | PathLike[str] | shapely.Geometry | Roi
+RoiLike: TypeAlias = str | PathLike[str] | shapely.Geometry | Annotations | Roi
 
 
-def read_roi(roi: RoiLike) -> Roi:
-    """Join every area of a GeoJSON file or a shape, less those of the class `Ignore*`."""
-    if isinstance(roi, Roi):
-        return roi
-    if isinstance(roi, shapely.Geometry):
-        source, annotations = "roi", [Annotation(roi)]
-    else:
-        source, annotations = str(roi), read_geojson(Path(roi))
+def roi_of(annotations: Annotations) -> Roi:
+    """Join every area, less those of the class `Ignore*`."""
+    source = annotations.source
     kept: list[Polygon] = []
     ignored: list[Polygon] = []
     for annotation in annotations:
@@ -52,4 +47,4 @@ def read_roi(roi: RoiLike) -> Roi:
     if area.is_empty:
         remedy = "Give at least one polygon, rectangle or ellipse that is not classed Ignore*"
         raise RegionError(source, "it holds no area to count in", remedy)
-    return Roi(source, area)
+    return Roi(source, area, replace(annotations, shapes=()))

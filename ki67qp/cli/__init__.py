@@ -7,11 +7,12 @@ import typer
 
 import ki67qp
 
-from . import fitting, models, qupath, scoring
+from . import annotations, fitting, models, qupath, scoring
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for command in (
-    *(scoring.score, qupath.rescore, qupath.evaluate, fitting.adapt, fitting.calibrate),
+    *(scoring.score, qupath.rescore, qupath.evaluate, annotations.convert),
+    *(fitting.adapt, fitting.calibrate),
     *(models.model, qupath.relink, qupath.install_scripts, scoring.demo),
 ):
     app.command()(command)

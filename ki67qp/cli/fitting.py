@@ -8,6 +8,7 @@ import typer
 
 import ki67qp
 
+from .annotations import Classes, class_map
 from .common import Mpp, ProgressBar, Threads, one_line_errors
 
 Annotations = Annotated[
@@ -15,7 +16,7 @@ Annotations = Annotated[
     typer.Argument(
         metavar="IMAGE ANNOTATIONS...",
         readable=False,
-        help="Each image, followed by its annotations as GeoJSON.",
+        help="Each image, followed by its annotations in any format.",
     ),
 ]
 # The exit status when `adapt` finds no gain.
@@ -39,6 +40,7 @@ def adapt(
         Path | None, typer.Option(metavar="FILE", help="The model to start from.")
     ] = None,
     threads: Threads = None,
+    classes: Classes = None,
 ) -> None:
     """Fit the tumour call and the DAB threshold to your lab, from a few marked regions."""
     with one_line_errors(), closing(ProgressBar()) as bar:
@@ -48,6 +50,7 @@ def adapt(
             method=method,
             mpp=mpp,
             model=model,
+            classes=class_map(classes),
             threads=threads,
             progress=bar.show,
         )
@@ -63,10 +66,16 @@ def calibrate(
         bool, typer.Option("--as-published", help="For scoring with the same option.")
     ] = False,
     threads: Threads = None,
+    classes: Classes = None,
 ) -> None:
     """Print the threshold bias of the method dcis, from images with marked tumour."""
     with one_line_errors(), closing(ProgressBar()) as bar:
         bias = ki67qp.calibrate(
-            _pairs(paths), mpp=mpp, as_published=as_published, threads=threads, progress=bar.show
+            _pairs(paths),
+            mpp=mpp,
+            as_published=as_published,
+            classes=class_map(classes),
+            threads=threads,
+            progress=bar.show,
         )
     print("--bias", *bias)

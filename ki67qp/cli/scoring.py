@@ -39,7 +39,9 @@ def score(
         typer.Option(metavar="DIR", help="The folder for the results. A project has its own."),
     ] = None,
     mpp: Mpp = None,
-    roi: Annotated[Path | None, _file("Count only inside this GeoJSON region.")] = None,
+    roi: Annotated[
+        Path | None, _file("Count only inside these annotations, in any format.")
+    ] = None,
     outlines: Annotated[
         bool, typer.Option("--outlines", help="Also write each nucleus to nuclei.geojson.")
     ] = False,

@@ -59,6 +59,21 @@ def read_data(path: Path, builder: dict[str, Any]) -> Any:
     return data
 
 
+def read_hierarchy(path: Path) -> Any:
+    """Only the objects, which needs no image. None for an image that QuPath has never saved."""
+    j = java()
+    try:
+        if not check_whole(path):
+            return None
+        with j.FileInputStream(str(path)) as stream:
+            hierarchy = j.PathIO.readHierarchy(stream)
+    except (j.Throwable, OSError) as error:
+        raise ProjectError(path, f"QuPath cannot read it ({error})", _RESTORE) from error
+    if hierarchy is None or hierarchy.isEmpty():
+        check_nothing_skipped(path)
+    return hierarchy
+
+
 def write_data(data: Any, path: Path) -> None:
     """Write a new file, through to the disk."""
     j = java()

@@ -7,6 +7,8 @@ from typing import Any
 import shapely
 
 from ..annotations import Annotation
+from ..annotations.annotation import OWN_MEASUREMENT
+from ..annotations.collection import MISSING_CORE, detections_line
 from ..annotations.ownership import PREFIX, Own
 from ..outputs.geojson import COLOURS
 from .java import java
@@ -28,8 +30,7 @@ class Hierarchy:
 
     def __init__(self, hierarchy: Any) -> None:
         self._hierarchy = hierarchy
-        grid = hierarchy.getTMAGrid()
-        self._cores = [] if grid is None else list(grid.getTMACoreList())
+        self._cores = _cores(hierarchy)
         self._annotations = list(hierarchy.getAnnotationObjects())
         self._regions = {str(one.getID()): one for one in self._annotations + self._cores}
         self._detections = {
@@ -99,7 +100,22 @@ class Hierarchy:
             else:
                 measured = one.getMeasurementList()
                 for name in [name for name in measured.keySet() if name.startsWith(MEASURED)]:
-                    measured.remove(name)
+                    if name != OWN_MEASUREMENT:  # all that tells an imported region for ki67qp's
+                        measured.remove(name)
+
+
+def annotations_in(hierarchy: Any) -> tuple[tuple[Annotation, ...], tuple[str, ...]]:
+    """The TMA cores and annotations, and a line for each thing that is left out."""
+    cores = _cores(hierarchy)
+    kept = [core for core in cores if not core.isMissing()] + list(hierarchy.getAnnotationObjects())
+    missing = (f"{_annotation(core)}: {MISSING_CORE}" for core in cores if core.isMissing())
+    detections = detections_line(int(hierarchy.getDetectionObjects().size()))
+    return tuple(map(_annotation, kept)), (*missing, *detections)
+
+
+def _cores(hierarchy: Any) -> list[Any]:
+    grid = hierarchy.getTMAGrid()
+    return [] if grid is None else list(grid.getTMACoreList())
 
 
 def _annotation(one: Any) -> Annotation:
@@ -111,7 +127,16 @@ def _annotation(one: Any) -> Annotation:
         shape = shapely.from_wkb(bytes(java().WKBWriter().write(roi.getGeometry())))
     names = (_text(value) for value in (one.getPathClass(), one.getName(), one.getID()))
     class_name, name, identifier = names
-    return Annotation(shape, class_name, name, identifier, not one.getMetadata().isEmpty())
+    return Annotation(
+        shape,
+        class_name,
+        name,
+        identifier,
+        noted=not one.getMetadata().isEmpty(),
+        keys=() if one.getColor() is None else (f"#{int(one.getColor()) & 0xFFFFFF:06x}",),
+        plane=(int(roi.getZ()), int(roi.getT())),
+        exported=bool(one.getMeasurementList().containsKey(OWN_MEASUREMENT)),
+    )
 
 
 def _detection(identifier: str, one: Any) -> Detection:

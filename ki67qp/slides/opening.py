@@ -86,6 +86,15 @@ def _pixel_size(source: str, stated: tuple[float, float] | None, given: float | 
     return mpp
 
 
+def size_and_mpp(path: Path) -> tuple[tuple[int, int], float | None]:
+    """An image's width and height, and its pixel size if it states a usable one."""
+    with closing(_open_file(path)) as reader:
+        size = reader.levels[0][:2]
+        with suppress(SlideError):
+            return size, _pixel_size(str(path), reader.stated_mpp, None)
+        return size, None
+
+
 def find_slides(path: Path) -> list[Path]:
     """List the images directly in a folder, with one file for each DICOM slide.
 
