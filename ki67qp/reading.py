@@ -68,7 +68,8 @@ def read_annotations(
     """
     file = Path(path)
     if _is_project(file) and isinstance(image, str | PathLike) and not Path(image).is_file():
-        return read_unchecked(file, str(image), classes, offset_px, scale)
+        name = image if isinstance(image, str) else Path(image).name
+        return read_unchecked(file, name, classes, offset_px, scale)
     frame = None if image is None else frame_of(image)
     annotations = read_unchecked(file, frame, classes, offset_px, scale)
     if frame:

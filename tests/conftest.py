@@ -61,3 +61,14 @@ def slide(save_tiff, field):
 @pytest.fixture
 def project(qupath, slide, tmp_path):
     return projects.new_project(tmp_path / "étude 1.0", slide)
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Write text or bytes to a file."""
+
+    def write(content, name="marks.xml"):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return tmp_path / name
+
+    return write

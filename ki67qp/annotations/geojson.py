@@ -10,6 +10,7 @@ from shapely.geometry import shape
 from .annotation import OWN_MEASUREMENT, Annotation
 from .collection import MISSING_CORE, Annotations, detections_line
 from .files import MOST_DEPTH, parsing
+from .ownership import Own
 
 # As QuPath 0.2 and later versions name the objects that software makes.
 _DETECTIONS = (
@@ -29,7 +30,8 @@ def read_geojson(content: bytes, path: Path) -> Annotations:
         for number, feature in enumerate(_features(json.loads(content), 0), 1):
             stated = feature.get("properties") or {}
             kind = stated.get("objectType") or stated.get("object_type") or feature.get("id")
-            if kind in _DETECTIONS:
+            # ki67qp's scripts send its own detections with neither a type nor a shape.
+            if kind in _DETECTIONS or (not feature["geometry"] and Own.of(str(feature.get("id")))):
                 detections += 1
             elif feature["geometry"]:
                 one = annotation_of(feature)

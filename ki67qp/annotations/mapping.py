@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from unicodedata import normalize
 
 from ..errors import RegionError
 from .annotation import Annotation
@@ -23,11 +24,12 @@ _SENSES: tuple[Callable[[Annotation], tuple[str | None, ...]], ...] = (
 
 def spelled(name: str | None) -> str | None:
     """
-    >>> spelled("TUMOUR:positive"), spelled(" my  class "), spelled(" ")
+    >>> spelled("TUMOUR:positive."), spelled(" my  class "), spelled(" ")
     ('Tumor: Positive', 'my class', None)
     """
-    parts = (" ".join(part.split()) for part in (name or "").split(":"))
-    return ": ".join(_SPELLING.get(class_parts(p)[0], p) for p in parts if p) or None
+    parts = (" ".join(part.split()) for part in normalize("NFC", name or "").split(":"))
+    plain = ((class_parts(normalize("NFKC", part).strip(".\0"))[0], part) for part in parts if part)
+    return ": ".join(_SPELLING.get(*pair) for pair in plain) or None
 
 
 def mapped(read: Annotations, classes: Mapping[str, str]) -> Annotations:

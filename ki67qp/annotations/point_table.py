@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -44,7 +45,7 @@ def read_points(content: bytes, path: Path) -> Annotations:
     xy = np.column_stack([_numbers(cells.pop(a), lines, table.delimiter, path) for a in "xy"])
     if len(set(cells.get("name", ()))) > MOST_GROUPS:
         del cells["name"]
-    missing = np.isnan(xy).any(axis=1)
+    missing = ~np.isfinite(xy).all(axis=1)
     left_out = tuple(f"line {lines[row]}: it has no x or no y" for row in np.flatnonzero(missing))
     labels = pd.DataFrame({"class": [""] * len(xy)} | cells, dtype=object)[~missing]
     groups = labels.groupby(list(labels), sort=False).indices
@@ -97,9 +98,11 @@ def _numbers(cells: list[str], lines: list[int], delimiter: str, path: Path) -> 
         grouped = re.compile(rf"\s*-?[1-9]\d{{0,2}}(\{mark}\d{{3}})+\s*")
         # Three decimals after every point are as common as a comma for thousands is rare.
         doubtful = mark == "," or delimiter == ";" or not all(mark in cell for cell in cells)
-        if delimiter and doubtful and all(grouped.fullmatch(c) for c in cells if mark in c):
+        if delimiter and all(grouped.fullmatch(c) for c in cells if mark in c) and doubtful:
             line, cell = next(pair for pair in zip(lines, cells, strict=True) if mark in pair[1])
             raise RegionError(path, f"line {line}: {cell!r} may be decimals or thousands", remedy)
+    with suppress(ValueError):
+        return np.array(cells, float)
     mark, numbers = "." if "." in joined else ",", []
     try:
         for cell in cells:

@@ -34,7 +34,9 @@ _SCORE = {
 _OF_SCORE = {"67", "1", "proliferation", "labelling", "labeling", "pathologist", "visual", "in"}
 _OF_SCORE |= {"positive", "positivity", "global", "pct", "value"}
 _NOT_A_SHARE = {"cells", "nuclei", "count", "intensity", "grade", "group", "class", "category", "h"}
-_SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|mean|average|median|sd)\b\D*", re.I)
+_SUMMARY = re.compile(
+    r"(grand |sub)?(totals?|sum|summe|gesamt|mean|average|median|sd)\b\D*(\(.*\))?", re.I
+)
 _NUMBER = re.compile(r"\+?([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[-+]?[0-9]{1,2})?\s*(%?)", re.I)
 _CAUSES = {
     r"": "it has no score",

@@ -1,5 +1,7 @@
 """Build shapes from a file's coordinates, and make them valid."""
 
+import math
+import struct
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -15,28 +17,38 @@ from .collection import Annotations
 
 # Its area is then 0.01 % short.
 ELLIPSE_VERTICES = 256
+_WKB_POINT, _WKB_MULTIPOINT = 1, 4
+
+
+def _vertices(xy: ArrayLike) -> np.ndarray:
+    vertices = np.reshape(xy, (-1, 2))
+    if not np.isfinite(vertices).all():
+        raise ValueError("a coordinate is not a usable number")
+    return vertices
 
 
 def outline(xy: ArrayLike) -> shapely.Geometry:
     """The polygon of (N, 2) vertices, closed or not. With under three it has no area."""
-    vertices = np.reshape(xy, (-1, 2))
-    if not np.isfinite(vertices).all():
-        raise ValueError("a coordinate is not a usable number")
+    vertices = _vertices(xy)
     return shapely.Polygon(
         np.resize(vertices, (max(4, len(vertices)), 2)) if len(vertices) else None
     )
 
 
 def line(xy: ArrayLike) -> shapely.Geometry:
-    vertices = np.reshape(xy, (-1, 2))
+    vertices = _vertices(xy)
     return shapely.LineString(np.repeat(vertices, 2, axis=0) if len(vertices) == 1 else vertices)
 
 
 def points(xy: ArrayLike) -> shapely.Geometry:
-    vertices = np.reshape(xy, (-1, 2))
+    vertices = _vertices(xy)
     if len(vertices) == 1:
         return shapely.Point(vertices[0])
-    return shapely.multipoints(vertices) if len(vertices) else shapely.MultiPoint()
+    # Through WKB, as `shapely.multipoints` makes a Python object of each point.
+    records = np.zeros(len(vertices), "u1, <u4, 2<f8")
+    records["f0"], records["f1"], records["f2"] = 1, _WKB_POINT, vertices
+    head = struct.pack("<BII", 1, _WKB_MULTIPOINT, len(vertices))
+    return shapely.from_wkb(head + records.tobytes())
 
 
 def ellipse(centre: ArrayLike, radii: ArrayLike) -> shapely.Geometry:
@@ -68,8 +80,8 @@ def tidied(read: Annotations, offset_px: tuple[float, float], scale: float) -> A
         if shape.is_empty or (is_line and not shape.length):
             left_out.append(f"{one}: it has no {'length' if is_line else 'area or points'}")
             continue
-        if shape is not one.geometry:
-            notes.append(f"repaired the {one}, which crosses or touches itself")
+        if not math.isclose(shape.area, one.geometry.area, rel_tol=1e-6):
+            notes.append(f"repaired the {one}, which crosses itself")
         if is_line and class_parts(one.class_name)[0] in IS_TUMOUR:
             notes.append(f"the {one} is not closed, so it has no area")
         kept.append(replace(one, geometry=shape))

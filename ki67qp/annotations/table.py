@@ -77,11 +77,8 @@ def _lines(text: str, delimiter: str, path: Path) -> Iterator[Row]:
         for cells in reader:
             if joined := "".join(cells).strip():
                 # After a stray quote, a cell holds the rows below it, with all their delimiters.
-                if (
-                    0
-                    < (reader.line_num - start) * max(1, len(cells) - 1)
-                    <= joined.count(delimiter)
-                ):
+                below = reader.line_num - start
+                if below and joined.count(delimiter) >= below * max(1, len(cells) - 1):
                     raise csv.Error("a quoted cell runs on over other rows")
                 yield start, cells
             start = reader.line_num + 1
