@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
+import pandas as pd
 import shapely
 
 
@@ -19,4 +20,9 @@ def write_annotations(path: Path, classed: Iterable[tuple[str, shapely.Geometry]
         if not shape.is_empty
     ]
     path.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+    return path
+
+
+def write_marks(path: Path, marks: pd.DataFrame) -> Path:
+    marks[["x", "y", "class"]].to_csv(path, index=False)
     return path

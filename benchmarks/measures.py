@@ -1,4 +1,4 @@
-"""The measures of accuracy."""
+"""The measures of accuracy, by the code of `ki67qp evaluate`."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -6,52 +6,45 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import shapely
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import maximum_bipartite_matching
-from scipy.spatial.distance import cdist
 from scipy.stats import mannwhitneyu
 
-from ki67qp.results import NEGATIVE, POSITIVE, Count
+import ki67qp
+from ki67qp import geometry
+from ki67qp.counts import NEGATIVE, POSITIVE, Count
+from ki67qp.validation.case import Case
+from ki67qp.validation.matching import RADIUS_UM, as_nuclei, match_classes
+from ki67qp.validation.shares import region_shares
+from ki67qp.validation.summary import Design, Validation
 
-MATCH_UM = 6
 LEAST_LABELS = 50
 
 
 def read_points(path: Path) -> pd.DataFrame:
-    """Read labels or QuPath's detections, with ki67qp's class names."""
-    points = pd.read_csv(path)
-    names = points["class"].str.lower().map({"positive": POSITIVE, "negative": NEGATIVE})
-    return points.assign(**{"class": names})
-
-
-def count_matches(found: np.ndarray, true: np.ndarray, radius: float) -> int:
-    """The most one-to-one pairs of points that are within `radius`."""
-    return int((maximum_bipartite_matching(csr_array(cdist(found, true) <= radius)) >= 0).sum())
+    """The tumour nuclei among labels or QuPath's detections."""
+    points = as_nuclei(ki67qp.read_annotations(path).points())
+    return points[points["class"].isin([POSITIVE, NEGATIVE])]
 
 
 def accuracy(fields: Iterable[tuple[pd.DataFrame, pd.DataFrame, float]]) -> dict[str, float]:
     """Measure (found, true, mpp) fields. Those that get no index are counted apart."""
-    differences, tallies = [], {POSITIVE: np.zeros(2), NEGATIVE: np.zeros(2)}
+    cases = []
     for found, true, mpp in fields:
+        matches = match_classes(found, true, RADIUS_UM / mpp, ["positive", "negative"])
+        cases.append(case := Case("field", matches=matches))
         if Count.of(true).total >= LEAST_LABELS:
-            index = Count.of(found).index_percent
-            differences.append(np.nan if index is None else index - Count.of(true).index_percent)
-        for name, tally in tallies.items():
-            a, b = (
-                table.loc[table["class"] == name, ["x", "y"]].to_numpy() for table in (found, true)
-            )
-            tally += 2 * count_matches(a, b, MATCH_UM / mpp), len(a) + len(b)
-    positive, negative = (matched / total for matched, total in tallies.values())
-    errors = pd.Series(differences)
+            case.found_percent = Count.of(found).index_percent
+            case.manual_percent = Count.of(true).index_percent
+    figures = Validation(cases, Design(cutoffs=(), radius_um=RADIUS_UM, score=None, by=()))
     return {
-        "fields": len(errors),
-        "no index": errors.isna().sum(),
-        "MAE": errors.abs().mean(),
-        "bias": errors.mean(),
-        "worst": errors.abs().max(),
-        "F1": (positive + negative) / 2,
-        "F1 positive": positive,
-        "F1 negative": negative,
+        "fields": figures["cases"] + figures["no_index"],
+        "no index": figures["no_index"],
+        "MAE": figures.get("mae", np.nan),
+        "RMSE": figures.get("rmse", np.nan),
+        "bias": figures.get("bias", np.nan),
+        "worst": figures.cases["absolute_error"].max(),
+        "F1": figures["f1"],
+        "F1 positive": figures["f1_positive"],
+        "F1 negative": figures["f1_negative"],
     }
 
 
@@ -61,18 +54,21 @@ def auc(scores: np.ndarray, truth: np.ndarray) -> float:
 
 
 def filled(shape: shapely.Geometry, size: tuple[int, ...]) -> np.ndarray:
-    """Which pixels of an image of `size` have their centre in `shape`."""
-    y, x = np.indices(size) + 0.5
-    shapely.prepare(shape)
-    return shapely.contains_xy(shape, x, y)
-
-
-def dice(found: np.ndarray, true: np.ndarray) -> float:
-    return 2 * (found & true).sum() / (found.sum() + true.sum())
+    return geometry.filled(shape, geometry.Box(0, 0, size[1], size[0]), 1)
 
 
 def rates(found: np.ndarray, true: np.ndarray) -> dict[str, float]:
-    """Of all calls, of the positive and the negative calls, and of the true and the false cases."""
-    right = found == true
-    among = {"accuracy": ..., "PPV": found, "NPV": ~found, "TPR": true, "TNR": ~true}
-    return {name: pd.Series(right[cases]).mean() for name, cases in among.items()}
+    """Of two masks, or of the calls and the truth of windows."""
+    tp, fp, fn, tn = (
+        (found & true).sum(),
+        (found & ~true).sum(),
+        (~found & true).sum(),
+        (~found & ~true).sum(),
+    )
+    shares = region_shares(tp, fp, fn, tn)
+    named = {name.upper(): shares[name] for name in ("ppv", "npv", "tpr", "tnr")}
+    return {"Dice": shares["dice"], "accuracy": (found == true).mean(), **named}
+
+
+def dice(found: np.ndarray, true: np.ndarray) -> float:
+    return rates(found, true)["Dice"]

@@ -31,7 +31,7 @@ from onnx_models.training.regions import MPP
 
 from .annotations import write_annotations
 from .index import FOLDS
-from .measures import LEAST_LABELS, auc, dice, filled, rates, read_points
+from .measures import LEAST_LABELS, accuracy, auc, filled, rates, read_points
 from .tumour import restained
 
 # `bias` stands for the one that the other chunks of a field's own set give.
@@ -83,19 +83,17 @@ def index_errors(shared: Path, name: str, options: dict[str, Any]) -> dict[str, 
     """MAE and RMSE over the fields of a set that have enough labels and get an index."""
     fields = _labelled(shared, name)
 
-    def error(number: int) -> float:
+    def scored(number: int) -> tuple[pd.DataFrame, pd.DataFrame, float]:
         image, mpp, points = fields[number]
         own = options or {"model": FOLDS / f"without-{name}.onnx"}
         if (method := own.get("method")) and getattr(method, "bias", None):
             bias = _bias(shared, name, number % CHUNKS, method.as_published)
             own = own | {"method": replace(method, bias=bias)}
-        index = ki67qp.score(image, mpp=mpp, threads=1, **own).index_percent
-        return np.nan if index is None else index - Count.of(points).index_percent
+        return ki67qp.score(image, mpp=mpp, threads=1, **own).nuclei, points, mpp
 
     with ThreadPoolExecutor(2) as pool:
-        errors = pd.Series(pool.map(error, range(len(fields))))
-    figures = {"MAE": errors.abs().mean(), "RMSE": (errors**2).mean() ** 0.5}
-    return figures | {"bias": errors.mean(), "no index": errors.isna().sum()}
+        figures = accuracy(pool.map(scored, range(len(fields))))
+    return {name: figures[name] for name in ("MAE", "RMSE", "bias", "no index")}
 
 
 @cache
@@ -135,11 +133,10 @@ def region_figures(
 
     with ThreadPoolExecutor(2) as pool:
         pixels, (probability, truth) = map(np.hstack, zip(*pool.map(one, images), strict=True))
-    figures = {"Dice": dice(*pixels)} | rates(*pixels)
+    figures = rates(*pixels)
     if len(truth):
         called, truth = probability > 0.5, truth > 0
         of_windows = rates(called, truth) | {
-            "F1": dice(called, truth),
             "AUROC": auc(probability, truth),
         }
         figures |= {f"window {name}": value for name, value in of_windows.items()}

@@ -9,12 +9,13 @@ from scipy.spatial import KDTree
 
 import ki67qp
 from ki67qp.results import NEGATIVE, POSITIVE
+from ki67qp.validation.matching import RADIUS_UM
 from onnx_models.training.fields import Field, load_field
 from onnx_models.training.regions import MPP
 from onnx_models.training.restain import whole
 from onnx_models.training.sources import read_manifests
 
-from .measures import MATCH_UM, auc, dice, filled
+from .measures import auc, dice, filled
 
 STAININGS = 3
 
@@ -40,7 +41,7 @@ def tumour_accuracy(
         found.append(filled(result.tumour, rgb.shape[:2]).ravel())
         true.append(field.region.ravel() == 1)
         distance, nearest = KDTree(result.nuclei[["x", "y"]]).query(field.centres + 0.5)
-        near = distance < MATCH_UM / MPP
+        near = distance < RADIUS_UM / MPP
         marks = {"tumour": field.classes[near, 0] == 1, "brown": positive[near] == 1}
         tables.append(result.nuclei.iloc[nearest[near]].assign(**marks))
     regions, nuclei = np.concatenate(true), pd.concat(tables)

@@ -17,6 +17,7 @@ class Ki67qp {
     static final String PYTHON = '@PYTHON@'
     static final String OWN_ID = '6b693637-'
     static final String MEASURED = 'ki67qp: '
+    static final String EXPORTED = 'ki67qp: region'
     static final int DECLINED = 3
 
     /** The command's own one-line errors. */
@@ -156,7 +157,8 @@ class Ki67qp {
                     feature.geometry = shapeOf(roi)
                     stated.putAll(one.isTMACore()
                         ? [objectType: 'tmaCore', isMissing: one.isMissing(), patient: one.caseID]
-                        : [objectType: 'annotation', metadata: new HashMap(one.metadata)])
+                        : [objectType: 'annotation', metadata: new HashMap(one.metadata),
+                           measurements: one.measurementList.keySet().findAll { it == EXPORTED }])
                 }
                 out << (index ? ',\n' : '\n') << gson.toJson(feature)
             }
@@ -187,9 +189,10 @@ class Ki67qp {
             hierarchy.selectionModel.deselectObjects(old)
             hierarchy.removeObjects(old, true)
             for (list in regions*.measurementList)
-                list.keySet().findAll { it.startsWith(MEASURED) }.each { list.remove(it) }
+                list.keySet().findAll { it.startsWith(MEASURED) && it != EXPORTED }.each { list.remove(it) }
             entry?.metadataKeys?.findAll { it.startsWith(MEASURED) }?.each { entry.removeMetadataValue(it) }
         }
+        hierarchy.removeObjects(changes.drop.collect { byId[it] }, true)
         changes.measurements.each { id, values -> byId[id].measurementList.putAll(values) }
         changes.metadata.each { key, value -> entry?.putMetadataValue(key, value) }
         for (pair in added) {

@@ -4,15 +4,15 @@ from .adaptation import calibrate as calibrate
 from .api import score as score
 from .cohort import rescore as rescore
 from .cohort import score_many as score_many
+from .converting import convert as convert
 from .errors import Ki67Error as Ki67Error
 from .methods.dcis import Dcis as Dcis
 from .methods.ptm_net import PtmNet as PtmNet
-from .overlap import evaluate as evaluate
 from .qupath.install import install_scripts as install_scripts
 from .qupath.relink import relink as relink
-from .reading import convert as convert
 from .reading import read_annotations as read_annotations
 from .results import Result as Result
 from .results import __version__ as __version__
 from .stamping import describe_model as describe_model
 from .stamping import stamp_model as stamp_model
+from .validation import evaluate as evaluate

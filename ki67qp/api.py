@@ -2,18 +2,20 @@
 
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .annotations import RoiLike
-from .methods.choice import MethodLike, prepare_method
-from .methods.loop import TILE_PX, Progress, TileLoop
-from .methods.run import score_scene
-from .methods.scene import Scene
-from .methods.survey import survey_slide
-from .reading import frame_of_slide, read_roi
+from .methods.choice import MethodLike
+from .methods.loop import TILE_PX, Progress
+from .models import Device
+from .options import Options
+from .reading import frame_of_slide
+from .regions import read_roi
 from .results import Result
+from .scoring.rules import Rules
 from .slides import open_slide
 
 
@@ -27,9 +29,11 @@ def score(
     tumour_model: str | PathLike[str] | None = None,
     nuclei_model: str | PathLike[str] | None = None,
     dab_threshold: float | None = None,
+    device: Device = "cpu",
     threads: int | None = None,
     tile_px: int = TILE_PX,
     progress: Progress | None = None,
+    **rules: Any,
 ) -> Result:
     """Find the tumour in a Ki-67 image and count its positive and negative nuclei.
 
@@ -49,12 +53,17 @@ def score(
     dab_threshold : float, optional
         A nucleus is positive if its mean DAB optical density is above this. By default the
         threshold follows the slide's own staining.
+    device : {"cpu", "cuda", "directml", "coreml"}
+        Where the networks run. One that is missing is an error.
     threads : int, optional
         How many tiles are worked on at once. By default, one for each core, up to eight.
     tile_px : int, optional
         The side of a tile. Like `threads`, it changes time and memory, never the result.
     progress : callable, optional
         Called after each tile with the step's name, the tiles done and the tiles in all.
+    **rules
+        `protocol`, `hotspot_nuclei`, `hotspot_mm2`, `hotspots` and `intensity_od`, which
+        docs/scores.md explains.
 
     Raises
     ------
@@ -66,10 +75,18 @@ def score(
     >>> score(np.full((400, 400, 3), 240, np.uint8), mpp=0.5)
     <Result array: no tumour found, so no index>
     """
-    prepared = prepare_method(method, model, tumour_model, nuclei_model, dab_threshold)
-    loop = TileLoop(tile_px, threads, progress)
+    options = Options(
+        mpp=mpp,
+        method=method,
+        model=model,
+        tumour_model=tumour_model,
+        nuclei_model=nuclei_model,
+        dab_threshold=dab_threshold,
+        device=device,
+        threads=threads,
+        tile_px=tile_px,
+        rules=Rules(**rules),
+    )
     with open_slide(image, mpp) as slide:
         region = None if roi is None else read_roi(roi, frame_of_slide(slide, image))
-        area = region.within(slide.box, slide.source) if region else None
-        scene = Scene(slide, survey_slide(slide, loop), area, loop)
-        return score_scene(scene, prepared, "file" if mpp is None else "user")
+        return options.score(slide, region and region.within(slide.box, slide.source), progress)

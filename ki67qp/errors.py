@@ -1,5 +1,7 @@
 """The errors that a user can act on. Each message is one line: file, cause, remedy."""
 
+import logging
+
 
 class Ki67Error(Exception):
     """The base of every error that ki67qp raises for bad input."""
@@ -39,3 +41,9 @@ class OnlyQuPathReads(SlideError):
 
 class ProjectError(Ki67Error):
     """A QuPath project cannot be read, or cannot be written safely."""
+
+
+def quiet_libraries() -> None:
+    """What these log about a damaged file is in ki67qp's own one-line error."""
+    for library in ("tifffile", "asyncio"):
+        logging.getLogger(library).setLevel(logging.CRITICAL)

@@ -98,6 +98,11 @@ def snapped(polygons: Sequence[Polygon], within: shapely.Geometry) -> MultiPolyg
     return MultiPolygon(areas_in(shapely.set_precision(clipped, PRECISION_PX))).normalize()
 
 
+def covers(area: shapely.Geometry, part: shapely.Geometry) -> bool:
+    """Whether `part` lies in `area`, but for what rounding moves an outline."""
+    return bool((part - area).area <= 0.25 * part.length)
+
+
 def locate(
     polygons: Sequence[Polygon], x: NDArray[np.floating], y: NDArray[np.floating]
 ) -> NDArray[np.int32]:

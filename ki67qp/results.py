@@ -4,135 +4,44 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib.metadata import version
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-import cv2
 import numpy as np
 import pandas as pd
 import shapely
-from numpy.typing import ArrayLike, NDArray
-from shapely import MultiPolygon, Polygon
+from numpy.typing import NDArray
+from shapely import MultiPolygon
 
-from .geometry import Box, areas_in, ellipse_points, polygons_above, snapped
-from .hotspots import Hotspot, hottest
+from .counts import ENOUGH_NUCLEI
+from .counts import GRADES as GRADES
+from .counts import IMMUNE as IMMUNE
+from .counts import LEAST_NUCLEI as LEAST_NUCLEI
+from .counts import NEGATIVE as NEGATIVE
+from .counts import NUCLEUS_CLASSES as NUCLEUS_CLASSES
+from .counts import POSITIVE as POSITIVE
+from .counts import STROMA as STROMA
+from .counts import TUMOUR as TUMOUR
+from .counts import Count as Count
+from .geometry import ellipse_points, snapped
+from .maps import Band as Band
+from .maps import Colour as Colour
+from .maps import Heatmap as Heatmap
+from .maps import Picture as Picture
+from .maps import Stage as Stage
+from .scoring.counted import Circle, Counted, Named
+from .scoring.grades import named_scores
+from .scoring.hotspots import find_hotspots
+from .scoring.ikwg import GlobalScore, global_score
+from .scoring.interval import clustered_interval
+from .scoring.local import heterogeneity, local_index
+from .scoring.pieces import number_pieces, piece_table
+from .scoring.rules import Rules
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 __version__ = version("ki67qp")
 FORMAT_VERSION = 1
-
-Colour = tuple[int, int, int]
-
-TUMOUR, IMMUNE, STROMA = "Tumor", "Immune cells", "Stroma"
-POSITIVE, NEGATIVE = "Tumor: Positive", "Tumor: Negative"
-NUCLEUS_CLASSES = (POSITIVE, NEGATIVE, IMMUNE, STROMA)
-# Of PTM-NET's circles.
-GRADES = ("Low", "Medium", "High")
-
-# The IKWG's global score counts four fields of 100 nuclei.
-ENOUGH_NUCLEI = 400
-# Tissue without tumour often yields a few false tumour nuclei, which must not read as 0 %.
-LEAST_NUCLEI = 20
-
-
-class Count(NamedTuple):
-    """Positive and negative tumour nuclei, and their areas where a method goes by area."""
-
-    positive: int
-    negative: int
-    dab_area_um2: float = 0
-    area_um2: float = 0
-
-    @property
-    def total(self) -> int:
-        return self.positive + self.negative
-
-    @property
-    def percent(self) -> float:
-        """The positive share, however few the nuclei. There must be one."""
-        if self.area_um2:
-            return 100 * self.dab_area_um2 / self.area_um2
-        return 100 * self.positive / self.total
-
-    @property
-    def index_percent(self) -> float | None:
-        """The proliferation index, or None with fewer than `LEAST_NUCLEI` tumour nuclei.
-
-        >>> Count(20, 80).index_percent, Count(0, 0).index_percent, Count(0, 19).index_percent
-        (20.0, None, None)
-        >>> Count(20, 80, dab_area_um2=1000, area_um2=4000).index_percent
-        25.0
-        """
-        return self.percent if self.total >= LEAST_NUCLEI else None
-
-    @classmethod
-    def of(cls, nuclei: pd.DataFrame) -> "Count":
-        """Count the rows of a table with a `class` column."""
-        return cls.in_groups(nuclei, np.zeros(len(nuclei), int), 1)[0]
-
-    @classmethod
-    def in_groups(cls, nuclei: pd.DataFrame, group: ArrayLike, groups: int) -> list["Count"]:
-        """A count for each group, given the group of each row."""
-        positive, negative = ((nuclei["class"] == name).to_numpy() for name in (POSITIVE, NEGATIVE))
-        numbers = np.asarray(group, int)
-        sums = [np.bincount(numbers[rows], minlength=groups) for rows in (positive, negative)]
-        if "area_um2" in nuclei:
-            areas = nuclei[["dab_area_um2", "area_um2"]].to_numpy().T * (positive | negative)
-            sums += [np.bincount(numbers, area, groups) for area in areas]
-        return [cls(*row) for row in zip(*(column.tolist() for column in sums), strict=True)]
-
-
-@dataclass(frozen=True, eq=False)
-class Picture:
-    """A reduced part of a slide, and where it lies."""
-
-    rgb: NDArray[np.uint8]
-    origin: tuple[float, float]
-    downsample: float
-
-
-@dataclass(frozen=True, eq=False)
-class Heatmap:
-    """Values on square cells, each `downsample` full-resolution pixels wide, from `origin` on."""
-
-    values: NDArray[Any]
-    origin: tuple[float, float]
-    downsample: float
-
-    @property
-    def bounds(self) -> tuple[float, float, float, float]:
-        (x, y), (rows, columns) = self.origin, self.values.shape
-        return x, y, x + columns * self.downsample, y + rows * self.downsample
-
-    def at(self, x: NDArray[np.floating], y: NDArray[np.floating]) -> NDArray[Any]:
-        """The values at full-resolution points, or at the nearest cell for those outside."""
-        row, column = (
-            ((at - start) / self.downsample).astype(np.intp).clip(0, cells - 1)
-            for at, start, cells in zip((y, x), self.origin[::-1], self.values.shape, strict=True)
-        )
-        return self.values[row, column]
-
-    def above(self, level: float, beyond: int = 2) -> list[Polygon]:
-        """Outline where the values exceed `level`, and carry the edge on for `beyond` cells."""
-        rows, columns = self.values.shape
-        padded = np.pad(self.values, beyond, "edge")
-        polygons = polygons_above(padded, level, Box(0, 0, columns, rows).grown(beyond))
-        polygons = shapely.simplify(polygons, 0)  # a mask's outline has many points in a line
-        return areas_in(shapely.transform(polygons, lambda p: p * self.downsample + self.origin))
-
-
-class Band(NamedTuple):
-    """The values above `level`, up to the next band's."""
-
-    level: float
-    name: str
-    colour: Colour
-
-
-class Stage(NamedTuple):
-    """What one stage of a method found, for a picture."""
-
-    title: str
-    heatmap: Heatmap
-    bands: tuple[Band, ...]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -232,22 +141,107 @@ class Result:
     def scored_tissue(self) -> MultiPolygon:
         return snapped(self.tissue.above(0.5), self.scored_area)
 
-    def hotspot_in(self, rows: NDArray[np.intp] | slice = slice(None)) -> Hotspot | None:
-        """The hotspot of some rows of `nuclei`. No circle pools separate pieces of tissue."""
-        counted = self.nuclei.iloc[rows]
-        counted = counted[counted["class"].isin([POSITIVE, NEGATIVE])]
-        piece = self._pieces.at(counted["x"].to_numpy(), counted["y"].to_numpy())
-        found = (
-            hottest(part[["x", "y"]].to_numpy(), (part["class"] == POSITIVE).to_numpy())
-            for _, part in counted.groupby(piece)
-        )
-        return max(filter(None, found), key=lambda hotspot: hotspot.positive, default=None)
+    @property
+    def artefact_areas_mm2(self) -> dict[str, float]:
+        """What was left out of the scored area, by kind."""
+        areas = {kind: (area & self.scored_area).area for kind, area in self.artefacts.items()}
+        return {kind: area * (self.mpp / 1000) ** 2 for kind, area in areas.items() if area}
 
     @cached_property
-    def _pieces(self) -> Heatmap:
-        return replace(
-            self.tissue, values=cv2.connectedComponents(self.tissue.values.view(np.uint8))[1]
-        )
+    def rules(self) -> Rules:
+        """The protocol, and the settings of the hotspots."""
+        return Rules(**self.provenance.get("rules", {}))
+
+    @cached_property
+    def piece_map(self) -> Heatmap:
+        """The number of each separate piece of the slide's tissue, the largest first."""
+        return number_pieces(self.tissue)
+
+    @cached_property
+    def _counted(self) -> Counted:
+        return Counted.of(self.nuclei, self.piece_map, self.mpp)
+
+    @cached_property
+    def pieces(self) -> pd.DataFrame:
+        """A row for each piece of tissue, with the columns of `pieces.csv`."""
+        return piece_table(self.piece_map, self._counted, self.scored_area)
+
+    @cached_property
+    def interval_percent(self) -> tuple[float, float] | None:
+        """The 95 % confidence interval of the index, which allows for clustering."""
+        return None if self.index_percent is None else clustered_interval(self._counted)
+
+    @cached_property
+    def hotspots(self) -> list[Circle]:
+        """The hottest circle, and the next hottest that do not overlap."""
+        return find_hotspots(self._counted, self.rules)
+
+    def hotspot_in(self, rows: NDArray[np.intp]) -> Circle | None:
+        """The hottest circle of some rows of `nuclei`."""
+        counted = Counted.of(self.nuclei.iloc[rows], self.piece_map, self.mpp)
+        return next(iter(find_hotspots(counted, replace(self.rules, hotspots=1))), None)
+
+    @property
+    def hotspot_percent(self) -> float | None:
+        """The index of the hottest circle; None if no piece of tissue has enough tumour nuclei."""
+        return self.hotspots[0].index_percent if self.hotspots else None
+
+    @cached_property
+    def heat_map(self) -> Heatmap:
+        """The local index in percent, and NaN away from the tumour."""
+        return local_index(self._counted)
+
+    @cached_property
+    def ikwg(self) -> GlobalScore | None:
+        """The IKWG's global score and its fields; None with too few tumour nuclei."""
+        return global_score(self._counted, self.heat_map)
+
+    @property
+    def named_circles(self) -> list[Named]:
+        """The hotspots, and the fields that the protocol counts."""
+        named = [Named("hotspots", f"H{n}", spot) for n, spot in enumerate(self.hotspots, 1)]
+        if self.rules.protocol == "breast" and (ikwg := self.ikwg):
+            fields = [(level, one) for level, own in ikwg.fields.items() for one in own]
+            for number, (level, one) in enumerate(fields, 1):
+                name = f"F{number} ({level}, {ikwg.shares[level]} % of the area)"
+                named.append(Named("fields", name, one))
+        return named
+
+    @cached_property
+    def scores(self) -> dict[str, Any]:
+        """Every score of the protocol, named as in `scores.csv`. None is not defined."""
+        low, high = self.interval_percent or (None, None)
+        return {
+            "positive": self.positive,
+            "negative": self.negative,
+            "index_percent": self.index_percent,
+            "hotspot_percent": self.hotspot_percent,
+            "interval_low_percent": low,
+            "interval_high_percent": high,
+            "heterogeneity_points": heterogeneity(self._counted),
+            **named_scores(self.rules, self._counted, self),
+            "pieces": int(
+                (self.pieces["positive"] + self.pieces["negative"] >= LEAST_NUCLEI).sum()
+            ),
+            "tumour_area_mm2": self.tumour_area_mm2,
+            "artefact_area_mm2": sum(self.artefact_areas_mm2.values()),
+        }
+
+    def rescore(self, **changes: Any) -> "Result":
+        """Score again from `nuclei`, without any network.
+
+        Takes `roi`, `without_pieces`, `dab_threshold`, and the protocol and hotspot settings
+        of `ki67qp.score`.
+        """
+        from .recount import recount  # it reads regions, which are built on this module
+
+        return recount(self, **changes)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the image, tumour, heat map and hotspots with matplotlib, in QuPath's pixels."""
+        from .outputs.plot import plot_result
+
+        return plot_result(self, ax)
 
     def outlines(self, rows: NDArray[np.intp] | slice = slice(None)) -> NDArray[np.float64]:
         """The fitted ellipse of each nucleus, as closed rings of shape (N, 17, 2)."""
@@ -272,7 +266,8 @@ class Result:
             counts = f"{self.positive:,} of {total:,} tumour nuclei"
             if self.index_by == "area":
                 counts = f"of the area of about {total:,} tumour nuclei"
-            finding = f"Ki-67 index {self.index_percent:.1f} % ({counts})"
+            name = "Positive share" if self.rules.protocol == "receptor" else "Ki-67 index"
+            finding = f"{name} {self.index_percent:.1f} % ({counts})"
         else:
             finding = f"{'too little' if total else 'no'} tumour found, so no index"
         return "; ".join([f"{self.image}: {finding}", *self.flags])

@@ -6,14 +6,9 @@ from skimage.io import imread
 
 import ki67qp
 from benchmarks.index import index_accuracy
-from benchmarks.measures import auc, count_matches, dice
+from benchmarks.measures import auc, dice
 from benchmarks.stability import index_changes, scanners, stained
 from benchmarks.tumour import tumour_accuracy
-
-
-def test_matching_is_one_to_one():
-    found, true = np.array([[0, 0], [1, 0], [2, 0]]), np.array([[1, 0], [-1, 0]])
-    assert count_matches(found, true, 1) == 2
 
 
 def test_auc_and_dice_by_worked_examples():

@@ -218,7 +218,7 @@ def test_a_point_without_coordinates_is_reported(write):
 def test_own_objects_are_not_drawn(write, slide, tmp_path):
     [outcome] = ki67qp.score_many(slide, tmp_path / "out", outlines=True)
     own = read_annotations(outcome.folder / "annotations.geojson", image=slide)
-    assert own and not own.drawn() and len(own.drawn().left_out) == len(own)
+    assert own and not own.drawn() and f"({len(own)})" in own.drawn().left_out[0]
     assert not read_annotations(outcome.folder / "nuclei.geojson")
     nuclei = read_annotations(outcome.folder / "nuclei.csv", image=slide).points()
     counts = pd.read_csv(outcome.folder / "nuclei.csv")["class"].value_counts()

@@ -13,7 +13,7 @@ from scipy.ndimage import center_of_mass
 from shapely.geometry import shape
 
 import ki67qp
-from ki67qp.outputs import folder
+from ki67qp.outputs import files
 from ki67qp.outputs.geojson import region_features
 from ki67qp.outputs.overlay import draw_overlay
 from ki67qp.results import NEGATIVE, POSITIVE, Picture
@@ -159,7 +159,7 @@ def test_a_full_disk_leaves_no_partial_output(save_tiff, small, out, monkeypatch
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(folder, "write_features", full)
+    monkeypatch.setattr(files, "write_features", full)
     outcomes = ki67qp.score_many([a, b], out)
     assert all("No space left" in outcome.message for outcome in outcomes)
     assert contents(out / "a") == before

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from shapely.geometry import mapping
 
 import ki67qp
-from ki67qp.reading import read_annotations, read_roi
+from ki67qp.reading import read_annotations
+from ki67qp.regions import read_roi
 
 SQUARE = mapping(shapely.box(0, 0, 100, 100))
 

@@ -15,7 +15,7 @@ from ..annotations.classes import IS_POSITIVE, class_parts, classed_areas, layer
 from ..annotations.ownership import is_untouched
 from ..errors import RegionError
 from ..geometry import Box, areas_in
-from ..reading import read_unchecked, tell
+from ..reading import Reading, tell
 
 MOST_REGIONS = 1000
 
@@ -38,9 +38,9 @@ def read_marks(
 
     `known` is for the formats that need the image, or that state something about it.
     """
-    annotations = read_unchecked(path, known, classes)
+    annotations = Reading(classes).read(path, known)
     annotations.check_stated(known)
-    tell(annotations)
+    tell(annotations.named_remarks)
     drawn, points, unused = [], [], []
     frame = shapely.box(*image)
     for annotation in filterfalse(is_untouched, annotations):

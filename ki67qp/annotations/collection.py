@@ -76,6 +76,10 @@ class Annotations(Sequence[Annotation]):
         unused = (f"the class mapping's {key!r} matches nothing" for key in self.unused_keys)
         return (*(f"left out {line}" for line in self.left_out), *self.notes, *unused)
 
+    @property
+    def named_remarks(self) -> tuple[str, ...]:
+        return tuple(f"{self.source}: {line}" for line in self.remarks)
+
     def points(self) -> pd.DataFrame:
         """A row for each point: `x`, `y`, and `class`, which is "" for none."""
         marks = [one for one in self.shapes if one.geometry.geom_type.endswith("Point")]
@@ -86,13 +90,10 @@ class Annotations(Sequence[Annotation]):
 
     def drawn(self) -> "Annotations":
         """Without ki67qp's own objects, edited or not. Raises for shapes on several planes."""
-        kept, left_out = [], list(self.left_out)
-        for one in self.shapes:
-            if one.exported or Own.of(one.id):
-                left_out.append(f"{one}: ki67qp made it")
-            else:
-                kept.append(one)
-        drawn = replace(self, shapes=tuple(kept), left_out=tuple(left_out))
+        kept = tuple(one for one in self.shapes if not (one.exported or Own.of(one.id)))
+        own = len(self) - len(kept)
+        line = (f"annotations ({own:,}): ki67qp made them",) if own else ()
+        drawn = replace(self, shapes=kept, left_out=self.left_out + line)
         drawn.check_stated(None)
         return drawn
 

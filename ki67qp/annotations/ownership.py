@@ -22,7 +22,7 @@ from ..geometry import areas_in
 from .annotation import Annotation
 
 PREFIX = "6b693637"
-ROI, REGION, CIRCLE, NUCLEUS = "1234"
+ROI, REGION, CIRCLE, NUCLEUS, MAP, LEFT_OUT = "123456"
 # Coordinates on this grid are exact in QuPath's float32 and in its GeoJSON's two decimals.
 GRID_PX = 0.25
 _ID = re.compile(PREFIX + r"-....-8(.)00-(....-....)(.{8})".replace(".", "[0-9a-f]"))

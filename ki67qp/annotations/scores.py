@@ -130,15 +130,35 @@ def read_scores(
         raise RegionError(file, cause, "Write each with a percent sign, such as 20 % or 0.5 %")
     if score_column is None and len(kept) > 2 and _counts_rows(title, percents):
         raise RegionError(file, f"{title!r} only numbers the rows", "Give --score-column")
-    columns = {"case": [_cell(row, case) for row in kept], "index_percent": percents}
-    for place in range(len(header)):
-        texts = [_cell(row, place) for row in kept]
-        if place not in (case, score) and (header[place] or any(texts)):
-            name = header[place]
-            while not name or name in columns:
+    texts = _texts(header, kept, case, score)
+    texts.insert(1, "index_percent", percents)
+    return ManualScores(texts, title, tuple(left_out))
+
+
+def read_cases(path: str | PathLike[str], case_column: str | None = None) -> ManualScores:
+    """As `read_scores`, for a table that may only group the cases."""
+
+    def names_cases(cells: Sequence[str]) -> bool:
+        return sum(map(bool, cells)) > 1 and bool(_columns(cells, case_column, _is_case))
+
+    table = read_table(content_of(file := Path(path)), file, names_cases)
+    if table is None or _columns(table.header, None, _is_score):
+        return read_scores(file, case_column)
+    case = _only(file, table.header, _columns(table.header, case_column, _is_case), "case")
+    rows = [row for row in table.rows if _cell(row, case)]
+    return ManualScores(_texts(table.header, rows, case, None), "", ())
+
+
+def _texts(header: list[str], rows: list[Row], case: int, score: int | None) -> pd.DataFrame:
+    """`case`, and the columns but the score's, each under a title of its own."""
+    columns = {"case": [_cell(row, case) for row in rows]}
+    for place, name in enumerate(header):
+        texts = [_cell(row, place) for row in rows]
+        if place not in (case, score) and (name or any(texts)):
+            while not name or name in (*columns, "index_percent"):
                 name = f"{name} (column {place + 1})".strip()
             columns[name] = texts
-    return ManualScores(pd.DataFrame(columns), title, tuple(left_out))
+    return pd.DataFrame(columns)
 
 
 def _table(file: Path, case_column: str | None, score_column: str | None) -> Table:

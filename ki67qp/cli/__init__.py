@@ -1,17 +1,17 @@
 """The command line: parses options and prints."""
 
-import logging
 from typing import Annotated
 
 import typer
 
 import ki67qp
 
-from . import annotations, fitting, models, qupath, scoring
+from ..errors import quiet_libraries
+from . import annotations, fitting, models, qupath, scoring, validation
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for command in (
-    *(scoring.score, qupath.rescore, qupath.evaluate, annotations.convert),
+    *(scoring.score, scoring.rescore, validation.evaluate, annotations.convert),
     *(fitting.adapt, fitting.calibrate),
     *(models.model, qupath.relink, qupath.install_scripts, scoring.demo),
 ):
@@ -31,6 +31,4 @@ def main(
     ] = False,
 ) -> None:
     """Score Ki-67 on stained tumour slides. Research use only."""
-    # What these log about a damaged file is in ki67qp's own one-line error.
-    for library in ("tifffile", "asyncio"):
-        logging.getLogger(library).setLevel(logging.CRITICAL)
+    quiet_libraries()

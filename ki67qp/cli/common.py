@@ -22,9 +22,7 @@ Threads = Annotated[
 ]
 Images = Annotated[
     list[str] | None,
-    typer.Option(
-        metavar="NAME", help="Only this image; may be repeated.", rich_help_panel=PROJECTS
-    ),
+    typer.Option(metavar="NAME", help="Only this image of a project or of results; repeatable."),
 ]
 Nuclei = Annotated[
     Literal["hotspots", "all", "none"] | None,
@@ -50,14 +48,15 @@ class ProgressBar:
     def __init__(self) -> None:
         console = Console(stderr=True)
         self.bar = Progress(console=console, transient=True, disable=not console.is_terminal)
-        self.task = self.bar.add_task("", visible=False)
+        self.cohort, self.task = (self.bar.add_task("", visible=False) for _ in range(2))
         self.as_lines = os.environ.get("KI67QP_PROGRESS") == "lines"  # for a log, such as QuPath's
 
     def show(self, step: str, done: int, total: int) -> None:
-        if self.as_lines and 10 * done // total > 10 * (done - 1) // total:
+        if self.as_lines and done and 10 * done // total > 10 * (done - 1) // total:
             print(f"{step}: {100 * done // total} %", flush=True)
         self.bar.start()
-        self.bar.update(self.task, description=step, completed=done, total=total, visible=True)
+        task = self.cohort if step in ("Images", "Comparing") else self.task
+        self.bar.update(task, description=step, completed=done, total=total, visible=True)
 
     def close(self) -> None:
         self.bar.live.stop()

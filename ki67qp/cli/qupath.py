@@ -1,6 +1,5 @@
 """The commands for QuPath's projects and scripts."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
@@ -8,33 +7,11 @@ import typer
 
 import ki67qp
 
-from .common import DryRun, Images, Nuclei, one_line_errors, reporting
+from .common import DryRun, one_line_errors
 
 Project = Annotated[
     Path, typer.Argument(metavar="PROJECT", readable=False, help="A project.qpproj.")
 ]
-Results = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="The folder that the scoring wrote.")
-]
-
-
-def rescore(
-    project: Project,
-    out: Results = None,
-    image: Images = None,
-    nuclei: Nuclei = None,
-    dry_run: DryRun = False,
-) -> None:
-    """Count a scored project again, with the corrections made in QuPath. Runs no network."""
-    with reporting() as report:
-        ki67qp.rescore(
-            project,
-            out,
-            images=image or (),
-            nuclei=nuclei,
-            dry_run=dry_run,
-            on_outcome=report.outcome,
-        )
 
 
 def relink(
@@ -57,35 +34,6 @@ def relink(
         print("No image is missing")
     if not all(isinstance(new, Path) for new in found.values()):
         raise typer.Exit(1)
-
-
-def evaluate(
-    predicted: Annotated[
-        Path,
-        typer.Argument(
-            metavar="PREDICTED", readable=False, help="An annotations.geojson of ki67qp's."
-        ),
-    ],
-    truth: Annotated[
-        Path, typer.Argument(metavar="TRUTH", readable=False, help="A pathologist's GeoJSON.")
-    ],
-    roi: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Compare only inside this GeoJSON region.")
-    ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
-) -> None:
-    """Compare Tumor regions with a pathologist's, by area."""
-    from ..outputs.folder import OutputFolder
-    from ..qupath.exchange import SUFFIX, ScriptImage
-    from ..qupath.run import evaluate_image
-
-    with one_line_errors():
-        if truth.suffix == SUFFIX:  # from a script, which gives the folder of results as PREDICTED
-            figures = evaluate_image(ScriptImage(truth), OutputFolder(predicted, False, False))
-        else:
-            figures = ki67qp.evaluate(predicted, truth, roi)
-    lines = (f"{name}: {'undefined' if v is None else f'{v:.3f}'}" for name, v in figures.items())
-    print(json.dumps(figures) if as_json else "\n".join(lines))
 
 
 def install_scripts(

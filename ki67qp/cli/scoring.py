@@ -10,6 +10,32 @@ import ki67qp
 
 from .common import PROJECTS, DryRun, Images, Mpp, Nuclei, Threads, one_line_errors, reporting
 
+SCORES = "Scores"
+Protocol = Annotated[
+    Literal["breast", "neuroendocrine", "receptor"] | None,
+    typer.Option(help="The named scores and cut-offs. By default breast.", rich_help_panel=SCORES),
+]
+HotspotNuclei = Annotated[
+    int | None, typer.Option(help="In a hotspot. By default 500.", rich_help_panel=SCORES)
+]
+HotspotArea = Annotated[
+    float | None,
+    typer.Option(help="A fixed area, with at least that many nuclei.", rich_help_panel=SCORES),
+]
+Hotspots = Annotated[
+    int | None, typer.Option(help="How many to give. By default 3.", rich_help_panel=SCORES)
+]
+Intensity = Annotated[
+    tuple[float, float] | None,
+    typer.Option(metavar="OD OD", help="Where weak and moderate DAB end.", rich_help_panel=SCORES),
+]
+Roi = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Count only inside these annotations.")
+]
+Threshold = Annotated[
+    float | None,
+    typer.Option(metavar="OD", help="A fixed DAB threshold in place of the slide's own."),
+]
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")]
 
 
@@ -31,7 +57,7 @@ def score(
         typer.Argument(
             metavar="PATH...",
             readable=False,
-            help="Images, slides, folders of them, or a project.qpproj.",
+            help="Images, slides, folders or .txt lists of them, or a project.qpproj.",
         ),
     ],
     out: Annotated[
@@ -51,12 +77,21 @@ def score(
     model: Annotated[Path | None, _file("An ONNX model in place of the shipped one.")] = None,
     tumour_model: Annotated[Path | None, _file("An ONNX model to find the tumour.")] = None,
     nuclei_model: Annotated[Path | None, _file("An ONNX model to find the nuclei.")] = None,
-    dab_threshold: Annotated[
-        float | None,
-        typer.Option(metavar="OD", help="A fixed DAB threshold in place of the slide's own."),
-    ] = None,
+    dab_threshold: Threshold = None,
     threads: Threads = None,
+    device: Annotated[
+        Literal["cpu", "cuda", "directml", "coreml"], typer.Option(help="Where the networks run.")
+    ] = "cpu",
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Score on this Dask scheduler's workers.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Also score what is finished.")] = False,
     dry_run: DryRun = False,
+    protocol: Protocol = None,
+    hotspot_nuclei: HotspotNuclei = None,
+    hotspot_mm2: HotspotArea = None,
+    hotspots: Hotspots = None,
+    intensity_od: Intensity = None,
     image: Images = None,
     region: Annotated[
         list[str] | None,
@@ -89,26 +124,96 @@ def score(
     ] = False,
 ) -> None:
     """Find the tumour, count its nuclei and give the proliferation index."""
-    settings: dict[str, Any] = {
-        "exact_windows": exact_windows,
-        "single": single,
-        "no_mask": no_mask,
-    }
-    settings |= {"bias": bias, "as_published": as_published}
-    options: dict[str, Any] = {
-        "model": model,
-        "tumour_model": tumour_model,
-        "nuclei_model": nuclei_model,
-    }
-    options |= {"mpp": mpp, "roi": roi, "dab_threshold": dab_threshold, "threads": threads}
-    in_project: dict[str, Any] = {"images": image, "regions": region, "drawn_tumour": drawn_tumour}
-    in_project |= {"nuclei": nuclei, "least_nuclei": least_nuclei}
-    options |= {name: value for name, value in in_project.items() if value is not None}
     if out is None and not dry_run and [path.suffix.lower() for path in paths] != [".qpproj"]:
         raise typer.BadParameter("give --out, the folder for the results")
+    settings = _given(
+        exact_windows=exact_windows,
+        single=single,
+        no_mask=no_mask,
+        bias=bias,
+        as_published=as_published,
+    )
     with one_line_errors():
-        chosen = _with_settings(method, {name: value for name, value in settings.items() if value})
-    _score(paths, out, outlines=outlines, dry_run=dry_run, method=chosen, **options)
+        chosen = _with_settings(method, settings)
+    options = _given(
+        mpp=mpp,
+        roi=roi,
+        outlines=outlines,
+        model=model,
+        tumour_model=tumour_model,
+        nuclei_model=nuclei_model,
+        dab_threshold=dab_threshold,
+        threads=threads,
+        device=device,
+        scheduler=scheduler,
+        force=force,
+        dry_run=dry_run,
+        protocol=protocol,
+        hotspot_nuclei=hotspot_nuclei,
+        hotspot_mm2=hotspot_mm2,
+        hotspots=hotspots,
+        intensity_od=intensity_od,
+        images=image,
+        regions=region,
+        drawn_tumour=drawn_tumour,
+        nuclei=nuclei,
+        least_nuclei=least_nuclei,
+    )
+    _score(paths, out, method=chosen, **options)
+
+
+def rescore(
+    results: Annotated[
+        Path,
+        typer.Argument(
+            metavar="RESULTS",
+            readable=False,
+            help="A folder of results, one image's folder in it, or a scored project.qpproj.",
+        ),
+    ],
+    roi: Roi = None,
+    without_piece: Annotated[
+        list[int] | None,
+        typer.Option(metavar="N", help="Leave out this piece of tissue; may be repeated."),
+    ] = None,
+    dab_threshold: Threshold = None,
+    reset: Annotated[
+        bool, typer.Option("--reset", help="Forget the options of earlier rescorings.")
+    ] = False,
+    dry_run: DryRun = False,
+    protocol: Protocol = None,
+    hotspot_nuclei: HotspotNuclei = None,
+    hotspot_mm2: HotspotArea = None,
+    hotspots: Hotspots = None,
+    intensity_od: Intensity = None,
+    image: Images = None,
+    out: Annotated[
+        Path | None, _of_projects("The folder that the scoring wrote.", metavar="DIR")
+    ] = None,
+    nuclei: Nuclei = None,
+) -> None:
+    """Count again for a new region or setting, or with QuPath's corrections. Runs no network."""
+    options = _given(
+        roi=roi,
+        without_pieces=without_piece,
+        dab_threshold=dab_threshold,
+        reset=reset,
+        dry_run=dry_run,
+        protocol=protocol,
+        hotspot_nuclei=hotspot_nuclei,
+        hotspot_mm2=hotspot_mm2,
+        hotspots=hotspots,
+        intensity_od=intensity_od,
+        images=image,
+        nuclei=nuclei,
+    )
+    with reporting() as report:
+        ki67qp.rescore(results, out, progress=report.show, on_outcome=report.outcome, **options)
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    """The others keep the library's defaults."""
+    return {name: v for name, v in options.items() if v is not None and v is not False}
 
 
 def _with_settings(method: str, settings: dict[str, Any]) -> Any:

@@ -1,17 +1,15 @@
 """From what a user asks for to a method that is ready to run."""
 
 from os import PathLike
-from pathlib import Path
-from typing import TypeAlias, cast
+from typing import TypeAlias
 
 from ..errors import Ki67Error, ModelError
-from ..models import MOST_DAB, load_model, load_stage_model
+from ..models import MOST_DAB, Device, load_model, load_stage_model
 from .dcis import Dcis
 from .default import Default
 from .detector import Detector
 from .ptm_net import PtmNet
 from .scene import Method
-from .survey import FINEST_MPP
 from .tumour import load_tumour_model
 
 MethodLike: TypeAlias = str | Dcis | PtmNet
@@ -20,15 +18,14 @@ PAPERS: dict[str, type[Dcis | PtmNet]] = {Dcis.name: Dcis, PtmNet.name: PtmNet}
 
 def prepare_method(
     method: MethodLike = "default",
-    model: str | Path | None = None,
+    model: str | PathLike[str] | None = None,
     tumour_model: str | PathLike[str] | None = None,
     nuclei_model: str | PathLike[str] | None = None,
     dab_threshold: float | None = None,
+    device: Device = "cpu",
 ) -> Method:
     """Load and check the models, and refuse an option that would have no effect."""
-    if dab_threshold is not None and not 0 < dab_threshold <= MOST_DAB:
-        remedy = f"Give an optical density above 0 and up to {MOST_DAB}, such as 0.2"
-        raise Ki67Error("DAB threshold", f"{dab_threshold} is out of range", remedy)
+    check_dab_threshold(dab_threshold)
     detector = (
         None if nuclei_model is None else Detector(load_stage_model(nuclei_model), dab_threshold)
     )
@@ -50,9 +47,7 @@ def prepare_method(
     return method.with_models(tumour_model, detector)
 
 
-def finest_mpp(method: MethodLike = "default", **models: object) -> float:
-    """The finest pixels that a method is known to need; any other model may need them all."""
-    others = any(models.get(name) for name in ("tumour_model", "nuclei_model"))
-    if others or getattr(method, "name", method) == Dcis.name:
-        return 0
-    return min(FINEST_MPP, load_model(cast(str | None, models.get("model"))).spec.mpp)
+def check_dab_threshold(threshold: float | None) -> None:
+    if threshold is not None and not 0 < threshold <= MOST_DAB:
+        remedy = f"Give an optical density above 0 and up to {MOST_DAB}, such as 0.2"
+        raise Ki67Error("DAB threshold", f"{threshold} is out of range", remedy)

@@ -2,13 +2,14 @@
 
 from .either import checked
 from .full import MOST_DAB, OUTPUTS, Maps, Model, ModelSpec, load_model, model_from
-from .session import read_model, shipped
+from .session import Device, read_model, shipped
 from .stage import StageModel, first_voter, load_stage_model
 from .stage_spec import StageSpec
 
 __all__ = [
     "MOST_DAB",
     "OUTPUTS",
+    "Device",
     "Maps",
     "Model",
     "ModelSpec",

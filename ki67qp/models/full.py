@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from os import PathLike
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -67,7 +68,7 @@ class Model:
         return {name: output[0] for name, output in zip(names, outputs, strict=True)}
 
 
-def load_model(path: str | Path | None = None) -> Model:
+def load_model(path: str | PathLike[str] | None = None) -> Model:
     """Load and check a model; by default, the shipped one."""
     path = Path(path or shipped("default"))
     return model_from(path, read_model(path))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import cv2
 import numpy as np
@@ -17,6 +17,8 @@ from pydantic import BaseModel, ValidationError
 from ..errors import ModelError
 
 Spec = TypeVar("Spec", bound=BaseModel)
+
+Device: TypeAlias = Literal["cpu", "cuda", "directml", "coreml"]
 
 KEY = "ki67qp"
 MOST_BYTES = 2 * 10**9  # what one ONNX file can hold

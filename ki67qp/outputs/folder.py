@@ -1,42 +1,35 @@
-"""The output folder: `scores.csv`, and a folder of files for each image."""
+"""The output folder: its tables, its index page, and a folder of files for each image."""
 
-import csv
 import itertools
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
-from ..results import Result
-from .geojson import circle_features, nucleus_features, region_features, write_features
+from ..scoring.grades import NAMED
+from .files import ALWAYS, OUTLINES, RECORD, STAGES
 from .ledger import Ledger, check_writable, publish, staging_in, writing
-from .overlay import draw_overlay
-from .report import report_html
-from .stages import draw_stages
-from .stored import STORED
+from .pages import page
+from .tables import Rows, read_rows, text_of, write_rows
 
-SCORES, CORES, PATIENTS = TABLES = "scores.csv", "cores.csv", "patients.csv"
+SCORES, CORES, PATIENTS, INDEX = OWN = "scores.csv", "cores.csv", "patients.csv", "index.html"
 COLUMNS = (
     *("image", "status", "positive", "negative", "index_percent", "hotspot_percent", "flags"),
     *("tumour_area_mm2", "mpp", "error", "folder", "path", "method", "index_by"),
+    *("interval_low_percent", "interval_high_percent", *NAMED),
+    *("heterogeneity_points", "pieces", "artefact_area_mm2"),
 )
 PATIENT_COLUMNS = (
-    "patient",
-    "status",
-    "cores",
-    "missing_cores",
-    "positive",
-    "negative",
-    "index_percent",
+    *("patient", "status", "cores", "missing_cores"),
+    *("positive", "negative", "index_percent"),
 )
-IMAGE_FILES = ("result.json", "nuclei.csv", "annotations.geojson", "overlay.png", "report.html")
-OUTLINES, STAGES = "nuclei.geojson", "stages.png"
-
-Rows = list[dict[str, Any]]
+_LOCK, _STAGING = ".ki67qp.lock", ".ki67qp-run-"
 
 
 class Input(NamedTuple):
@@ -53,31 +46,51 @@ class Input(NamedTuple):
 
     @classmethod
     def of_entry(cls, name: str, project: Path, number: object) -> "Input":
-        """An entry's name is any text, so what no system allows in a folder's name is replaced."""
-        stem = re.sub(r'[\x00-\x1f<>:"/\\|?*]', "_", re.sub(r"\.\w{2,7}$", "", name))[:60]
-        return cls(name, stem, f"{project.resolve()}::{number}")
+        return cls(name, folder_name(name), f"{project.resolve()}::{number}")
+
+
+def folder_name(name: str) -> str:
+    """Any text, without its suffix and without what some system forbids in a folder's name."""
+    return re.sub(r'[\x00-\x1f<>:"/\\|?*]', "_", re.sub(r"\.\w{2,7}$", "", name))[:60]
 
 
 class OutputFolder:
     """Keeps the results of earlier runs, and may be shared by runs at the same time."""
 
-    def __init__(self, path: Path, outlines: bool, stages: bool) -> None:
-        self.path, self.outlines = path, outlines
-        self.files = IMAGE_FILES + (OUTLINES,) * outlines + (STAGES,) * stages
-        with self._locked():
-            check_writable(path, [SCORES])
+    def __init__(self, path: Path) -> None:
+        self.path = path
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
         with writing(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
-            with FileLock(self.path / ".ki67qp.lock"):
+            with FileLock(self.path / _LOCK):
                 yield
 
-    def check(self, image: Input) -> None:
-        """Raise now if the results of this image could not be saved later."""
+    @contextmanager
+    def run(self) -> Iterator[Path]:
+        """Give a hidden folder to write in, and afterwards bring the index page up to date.
+
+        What a killed run has left is removed.
+        """
+        with ExitStack() as held:
+            with self._locked():
+                check_writable(self.path, [SCORES, INDEX])
+                for left in self.path.glob(f"{_STAGING}*"):
+                    with suppress(Timeout):
+                        FileLock(left / _LOCK, timeout=0).acquire().lock.release()
+                        shutil.rmtree(left, ignore_errors=True)
+                staging = held.enter_context(staging_in(self.path, _STAGING))
+                held.enter_context(FileLock(staging / _LOCK))
+            try:
+                yield staging
+            finally:
+                self._write_index()
+
+    def check(self, image: Input, more: Sequence[str] = ()) -> None:
+        """Raise now if the usual files of this image, and any `more`, could not be saved later."""
         with self._locked():
-            check_writable(self.folder_for(image), self.files)
+            check_writable(self.folder_for(image), [*ALWAYS, *more])
 
     def folder_for(self, image: Input) -> Path:
         """`<stem>`, or if another image has that, `<stem>-2` and so on."""
@@ -85,102 +98,81 @@ class OutputFolder:
         names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
         return next(
             folder
-            for folder in (self.path / name for name in names if name.lower() not in TABLES)
+            for folder in (self.path / name for name in names if name.lower() not in OWN)
             if not folder.is_file() and Ledger.of(folder).image in (None, image.identity)
         )
 
-    def save(
-        self, image: Input, result: Result, more: Mapping[str, Callable[[Path], None]] = {}
-    ) -> Path:
-        """Write an image's files, any `more` by their names, and its row. Returns their folder."""
-        scores = _scores(result)
-        with staging_in(self.path) as staging:
-            overlay = draw_overlay(result)
-            overlay.save(staging / "overlay.png", compress_level=1)
-            stages = draw_stages(result) if result.stages else None
-            if stages:
-                stages.save(staging / STAGES, compress_level=1)
-            page = report_html(result, overlay, stages)
-            (staging / "report.html").write_text(page, encoding="utf-8", errors="replace")
-            result.nuclei.to_csv(staging / "nuclei.csv", index=False)
-            features = itertools.chain(region_features(result), circle_features(result))
-            write_features(features, staging / "annotations.geojson")
-            if self.outlines:
-                write_features(nucleus_features(result), staging / OUTLINES)
-            for name, write in more.items():
-                write(staging / name)
-            record = json.dumps(scores | dict(result.provenance), indent=2)
-            (staging / "result.json").write_text(record + "\n", encoding="utf-8")
-            with self._locked():
-                folder = self.folder_for(image)
-                # The old files go first, so that two runs' files never stand side by side.
-                publish(
-                    staging, folder, image.identity, drop=(*IMAGE_FILES, OUTLINES, STAGES, STORED)
-                )
-                self._put_row(
-                    image, scores | {"flags": "; ".join(result.flags), "folder": folder.name}
-                )
+    def save(self, image: Input, staged: Path) -> Path:
+        """Move an image's files into its folder, which is returned, and write its row."""
+        with self._locked():
+            folder = self.folder_for(image)
+            # The old files go first, so that two runs' files never stand side by side.
+            publish(staged, folder, image.identity, drop=(*ALWAYS, OUTLINES, STAGES))
+            self._put_row(image, _row_of(folder))
         return folder
 
-    def save_failure(self, image: Input, error: Exception) -> None:
+    def mark_finished(self, image: Input, fingerprint: str) -> None:
+        with self._locked(), staging_in(self.path, _STAGING) as staging:
+            folder = self.folder_for(image)
+            replace(Ledger.of(folder), finished=fingerprint).save(staging, folder)
+
+    def is_finished(self, image: Input, fingerprint: str | None) -> bool:
+        """Whether its files were made from the same, and are as they were written."""
         with self._locked():
-            self._put_row(image, {"image": image.name, "status": "failed", "error": str(error)})
+            ledger = Ledger.of(folder := self.folder_for(image))
+            same = fingerprint is not None and ledger.finished == fingerprint
+            return same and all(ledger.owns(folder / name) for name in ledger.files)
+
+    def restore_row(self, image: Input) -> dict[str, Any]:
+        """Write the row of an image that has its files, if the table has another or none."""
+        with self._locked():
+            self._put_row(image, row := _row_of(self.folder_for(image)))
+        return row
+
+    def save_failure(self, image: Input, error: str) -> None:
+        with self._locked():
+            self._put_row(image, {"image": image.name, "status": "failed", "error": error})
+
+    def rows(self, name: str = SCORES) -> Rows:
+        path = self.path / name
+        return read_rows(path, COLUMNS if name == SCORES else ()) if path.exists() else []
 
     def _put_row(self, image: Input, row: dict[str, Any]) -> None:
-        rows = {old["path"]: old for old in self._rows(SCORES)}
-        row = {name: _as_cell(value) for name, value in (row | {"path": image.identity}).items()}
-        for old in rows.values():
-            if old["folder"] == row.get("folder"):  # deleted since, and now this image's
-                old["folder"] = ""
-        rows[row["path"]] = row
-        self._write({SCORES: (COLUMNS, list(rows.values()))})
+        check_writable(self.path, [SCORES])
+        rows = {old["path"]: old for old in self.rows()}
+        row = {name: text_of(row.get(name)) for name in COLUMNS} | {"path": text_of(image.identity)}
+        if rows.get(row["path"]) != row:
+            for old in rows.values():
+                if old["folder"] == row["folder"]:  # deleted since, and now this image's
+                    old["folder"] = ""
+            self._write({SCORES: (COLUMNS, [*(rows | {row["path"]: row}).values()])})
 
     def put_cores(self, image: Input, cores: Rows, patients_of: Callable[[Rows], Rows]) -> None:
         """Replace an image's rows in the table of TMA cores, and make that of patients anew."""
         with self._locked():
-            rows = [row for row in self._rows(CORES) if row["path"] != _as_cell(image.identity)]
-            for core in cores:
-                row = {"image": image.name} | core | {"path": image.identity}
-                rows.append({name: _as_cell(value) for name, value in row.items()})
+            check_writable(self.path, [CORES])
+            rows = [row for row in self.rows(CORES) if row["path"] != text_of(image.identity)]
+            rows += [{"image": image.name} | core | {"path": image.identity} for core in cores]
             patients = patients_of(rows)
             self._write({CORES: (list(rows[0]), rows), PATIENTS: (PATIENT_COLUMNS, patients)})
 
-    def _rows(self, name: str) -> Rows:
-        check_writable(self.path, [name])
-        if not (self.path / name).exists():
-            return []
-        with (self.path / name).open(encoding="utf-8", newline="") as file:
-            return list(csv.DictReader(file))
-
     def _write(self, tables: dict[str, tuple[Sequence[str], Rows]]) -> None:
-        with staging_in(self.path) as staging:
+        with staging_in(self.path, _STAGING) as staging:
             for name, (columns, rows) in tables.items():
-                with (staging / name).open("w", encoding="utf-8", newline="") as file:
-                    writer = csv.DictWriter(file, columns)
-                    writer.writeheader()
-                    writer.writerows(rows)
+                write_rows(staging / name, columns, rows)
             publish(staging, self.path)
 
-
-def _scores(result: Result) -> dict[str, Any]:
-    index = result.index_percent
-    return {
-        "image": result.image,
-        "status": result.status,
-        "positive": result.positive,
-        "negative": result.negative,
-        "index_percent": None if index is None else round(index, 4),
-        "flags": result.flags,
-        "tumour_area_mm2": round(result.tumour_area_mm2, 6),
-        "mpp": round(result.mpp, 6),
-        "method": result.provenance["method"],
-        "index_by": result.index_by,
-    }
+    def _write_index(self) -> None:
+        with self._locked(), staging_in(self.path, _STAGING) as staging:
+            if rows := self.rows():
+                for row in rows:
+                    row["doubt"] = row["status"] != "ok" or bool(row["flags"])
+                rows.sort(key=lambda r: (not r["error"], not r["doubt"], not r["spans_cutoff"]))
+                (staging / INDEX).write_text(page("cohort.html", rows=rows), encoding="utf-8")
+                publish(staging, self.path)
 
 
-def _as_cell(value: Any) -> Any:
-    """Keep a spreadsheet from running text as a formula."""
-    if not isinstance(value, str):
-        return value
-    text = value.encode(errors="backslashreplace").decode()  # a file name need not be Unicode
-    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text
+def _row_of(folder: Path) -> dict[str, Any]:
+    record = json.loads((folder / RECORD).read_bytes())
+    flags, mpp = "; ".join(record["flags"]), round(record["mpp"], 6)
+    return record | {"flags": flags, "mpp": mpp, "folder": folder.name}

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import shapely
 from shapely.geometry import mapping
 
 from ..results import (
@@ -25,7 +26,14 @@ from ..results import (
 
 Feature = dict[str, Any]
 
-ROI_CLASS, HOTSPOT = "Region*", "Hotspot"
+ROI_CLASS, HOTSPOT, FIELD, ARTEFACT = "Region*", "Hotspot", "IKWG field", "Artefact"
+# In the colours of the PTM-NET paper: green, yellow, pink and blue.
+AGREEMENT = {
+    "tp": ("True positive", (0, 170, 70)),
+    "fp": ("False positive", (255, 230, 0)),
+    "fn": ("False negative", (255, 110, 190)),
+    "tn": ("True negative", (40, 90, 230)),
+}
 CIRCLES = {grade: f"Proliferation: {grade}" for grade in GRADES}
 # QuPath's own, so that an import does not recolour the user's classes.
 COLOURS = {
@@ -36,6 +44,9 @@ COLOURS = {
     STROMA: (150, 200, 150),
     ROI_CLASS: (0, 0, 180),
     HOTSPOT: (255, 0, 200),
+    FIELD: (30, 30, 30),
+    ARTEFACT: (90, 200, 255),
+    **dict(AGREEMENT.values()),
     **dict(zip(CIRCLES.values(), [(255, 240, 0), (255, 130, 0), (220, 0, 0)], strict=True)),
 }
 BATCH = 10_000
@@ -70,6 +81,16 @@ def circle_features(result: Result) -> Iterator[Feature]:
             yield feature("detection", geometry, CIRCLES[grade], {"ki67qp: ratio_percent": ratio})
 
 
+def mark_features(result: Result) -> Iterator[Feature]:
+    """A detection for each hotspot, counted field and kind of artefact."""
+    for kind, name, circle in result.named_circles:
+        counts = count_measurements(circle.count)
+        shape = mapping(shapely.transform(circle.polygon, lambda points: points.round(2)))
+        yield feature("detection", shape, HOTSPOT if kind == "hotspots" else FIELD, counts, name)
+    for name, area in result.artefacts.items():
+        yield feature("detection", mapping(area), ARTEFACT, {}, name)
+
+
 def nucleus_features(result: Result) -> Iterator[Feature]:
     """A detection for each nucleus, with its outline."""
     for start in range(0, len(result.nuclei), BATCH):
@@ -80,12 +101,18 @@ def nucleus_features(result: Result) -> Iterator[Feature]:
             yield feature("detection", geometry, name, {"ki67qp: dab_od": dab})
 
 
-def feature(kind: str, geometry: Feature, name: str, measurements: dict[str, float]) -> Feature:
+def feature(
+    kind: str,
+    geometry: Feature,
+    class_name: str,
+    measurements: dict[str, float],
+    name: str | None = None,
+) -> Feature:
     properties = {
         "objectType": kind,
-        "classification": {"name": name, "color": COLOURS[name]},
+        "classification": {"name": class_name, "color": COLOURS[class_name]},
         "measurements": measurements,
-    }
+    } | ({"name": name} if name else {})
     return {"type": "Feature", "geometry": geometry, "properties": properties}
 
 

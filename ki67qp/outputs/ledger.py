@@ -8,7 +8,7 @@ import hashlib
 import json
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -20,10 +20,14 @@ LEDGER = ".ki67qp.json"
 
 @dataclass
 class Ledger:
-    """The image that a folder is for, and the hashes that each of its files may have."""
+    """The image that a folder is for, and the hashes that each of its files may have.
+
+    `finished` stands for all that the files were made from, once nothing is left to do.
+    """
 
     image: str | None = None
     files: dict[str, list[str]] = field(default_factory=dict)
+    finished: str | None = None
 
     @classmethod
     def of(cls, folder: Path) -> "Ledger":
@@ -68,9 +72,9 @@ def writing(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def staging_in(parent: Path) -> Iterator[Path]:
+def staging_in(parent: Path, prefix: str = ".ki67qp-") -> Iterator[Path]:
     """A hidden folder to write files in before they are published."""
-    staging = parent / f".ki67qp-{uuid.uuid4().hex}"
+    staging = parent / f"{prefix}{uuid.uuid4().hex}"
     with writing(parent):
         staging.mkdir(parents=True)  # not `tempfile`, whose folders only their owner can read
         try:
@@ -80,7 +84,7 @@ def staging_in(parent: Path) -> Iterator[Path]:
 
 
 def publish(
-    staging: Path, folder: Path, image: str | None = None, drop: Iterable[str] = ()
+    staging: Path, folder: Path, image: str | None = None, drop: Collection[str] = ()
 ) -> None:
     """Move the staged files into `folder`, after removing ki67qp's own files named in `drop`.
 
@@ -96,12 +100,13 @@ def publish(
     old = Ledger.of(folder)
     both = {name: hashes + old.files.get(name, []) for name, hashes in new.items()}
     Ledger(image or old.image, old.files | both).save(staging, folder)
+    kept = {name: hashes for name, hashes in old.files.items() if name not in drop}
     for name in drop:
         if old.owns(folder / name):
             (folder / name).unlink()
     for name in new:
         (staging / name).replace(folder / name)
-    Ledger(image or old.image, old.files | new).save(staging, folder)
+    Ledger(image or old.image, kept | new).save(staging, folder)
 
 
 def check_free(path: Path) -> None:

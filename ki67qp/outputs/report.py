@@ -1,32 +1,36 @@
-"""A result as HTML that needs no other file."""
+"""A result as HTML."""
 
-import base64
-import io
+from typing import Any
 
-import jinja2
 from PIL import Image
 
+from ..counts import LEAST_NUCLEI
 from ..results import Result
+from ..slides import Slide
+from .layers import VIRIDIS, close_up, heat_top, overview
 from .overlay import draw_overlay
-
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("ki67qp.outputs"), autoescape=True, undefined=jinja2.StrictUndefined
-)
+from .pages import jpeg_url, page
+from .sheet import COLOURS
 
 
-def _encoded(picture: Image.Image) -> str:
-    jpeg = io.BytesIO()
-    picture.save(jpeg, "JPEG", quality=88, subsampling=0)  # thin outlines need all the colour
-    return base64.b64encode(jpeg.getvalue()).decode()
-
-
-def report_html(result: Result, overlay: Image.Image, stages: Image.Image | None) -> str:
+def report_html(result: Result, slide: Slide | None, stages: Image.Image | None) -> str:
     """The whole page."""
-    pictures = {"overlay": _encoded(overlay), "stages": stages and _encoded(stages)}
-    return _TEMPLATES.get_template("report.html").render(result=result, **pictures)
+    named = result.named_circles
+    pieces: list[Any] = list(result.pieces.itertuples())
+    return page(
+        "report.html",
+        result=result,
+        overview=overview(result),
+        named=named,
+        close_ups=[close_up(result, one.circle, slide) for one in named],
+        pieces=[one for one in pieces if one.positive + one.negative >= LEAST_NUCLEI],
+        heat_top=heat_top(result.heat_map),
+        heat_colours=[tuple(colour) for colour in VIRIDIS[::7]],
+        colours=COLOURS,
+        stages=stages and jpeg_url(stages),
+    )
 
 
 def summary_html(result: Result) -> str:
     """The scores and the overlay, for a notebook."""
-    overlay = _encoded(draw_overlay(result))
-    return _TEMPLATES.get_template("summary.html").render(result=result, overlay=overlay)
+    return page("summary.html", result=result, overlay=jpeg_url(draw_overlay(result)))

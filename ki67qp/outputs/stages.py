@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from ..results import Result, Stage
-from .overlay import captioned
+from .sheet import captioned
 
 PANEL_PX, GAP_PX, OPACITY = 900, 16, 0.6
 

@@ -1,4 +1,4 @@
-"""A result as the model gave it, kept so that corrections can be counted without a network."""
+"""A result as the model gave it, kept so that it can be counted again without a network."""
 
 import json
 import zipfile
@@ -13,27 +13,32 @@ import simplejpeg
 from ..errors import OutputError
 from ..results import NUCLEUS_CLASSES, Heatmap, Picture, Result
 
-STORED = "uncorrected.npz"
-
 
 def store(result: Result, settings: dict[str, Any], path: Path) -> None:
     """Write arrays and JSON, and nothing that loading would run."""
-    picture, tissue = result.picture, result.tissue
+    picture, tissue, codes = result.picture, result.tissue, result.nuclei["class"].cat.codes
     head = {
         "settings": settings,
         "fields": [result.image, result.mpp, dict(result.provenance), result.image_flags],
         "areas": shapely.to_wkb([result.tumour, result.roi], hex=True).tolist(),
         "frames": [[frame.origin, frame.downsample] for frame in (picture, tissue)],
         "circles": result.circles is not None,
+        "artefacts": {kind: area.wkb_hex for kind, area in result.artefacts.items()},
     }
-    columns = result.nuclei.assign(**{"class": result.nuclei["class"].cat.codes})
-    np.savez_compressed(
-        path,
-        head=np.frombuffer(json.dumps(head).encode(), np.uint8),
-        nuclei=columns.to_records(index=False),
-        picture=np.frombuffer(simplejpeg.encode_jpeg(picture.rgb, 92), np.uint8),
-        tissue=tissue.values,
-    )
+    arrays = {
+        "head": np.frombuffer(json.dumps(head).encode(), np.uint8),
+        "nuclei": result.nuclei.assign(**{"class": codes}).to_records(index=False),
+        "picture": np.frombuffer(simplejpeg.encode_jpeg(picture.rgb, 92), np.uint8),
+        "tissue": tissue.values,
+    }
+    for name, array in arrays.items():
+        # Only the mask and the text shrink enough to be worth the time.
+        how = zipfile.ZIP_DEFLATED if name in ("head", "tissue") else zipfile.ZIP_STORED
+        with (
+            zipfile.ZipFile(path, "a", how, compresslevel=1) as archive,
+            archive.open(f"{name}.npy", "w", force_zip64=True) as member,
+        ):
+            np.save(member, array)
 
 
 def load_stored(path: Path) -> tuple[Result, dict[str, Any]]:
@@ -50,5 +55,6 @@ def load_stored(path: Path) -> tuple[Result, dict[str, Any]]:
     result = Result(
         *(image, mpp, nuclei, tumour, roi, picture, provenance, tissue, tuple(flags)),
         circles=pd.DataFrame() if head["circles"] else None,
+        artefacts={k: shapely.from_wkb(area) for k, area in head.get("artefacts", {}).items()},
     )
     return result, head["settings"]

@@ -6,8 +6,6 @@ from ..annotations import Annotations, Frame
 from ..annotations.collection import NeedsImage
 from ..errors import ProjectError, RegionError
 from ..slides.served import path_of
-from .data_file import read_hierarchy
-from .hierarchy import annotations_in
 from .project import Project, ProjectImage
 
 
@@ -16,7 +14,7 @@ def read_project(path: Path, image: Frame | str | None) -> Annotations:
     project = Project(path)
     entries = project.images() if image is None else [_entry(project, image)]
     project.check_version()
-    found = [(entry, _read(entry)) for entry in entries]
+    found = [(entry, entry.annotations()) for entry in entries]
     if len(found := [pair for pair in found if pair[1]] or found[:1]) > 1:
         names = ", ".join(entry.input.name for entry, _ in found[:5])
         cause = f"{len(found)} of its images have annotations, among them {names}"
@@ -48,10 +46,3 @@ def _file_name(entry: ProjectImage) -> str | None:
     *_, source = entry.served.nested()
     file = path_of(str(source.get("uri", "")))
     return file.name if file else None
-
-
-def _read(entry: ProjectImage) -> Annotations:
-    stated, hierarchy = entry.served.builder.get("metadata", {}), read_hierarchy(entry.data_path)
-    shapes, left_out = ((), ()) if hierarchy is None else annotations_in(hierarchy)
-    size = (stated["width"], stated["height"]) if {"width", "height"} <= set(stated) else None
-    return Annotations(f"{entry.project.path} ({entry.input.name})", shapes, left_out, size_px=size)

@@ -67,19 +67,17 @@ class ScriptImage(QuPathImage):
         encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
         with writing(self.path.parent), self.path.with_name("new.geojsonl").open("w") as file:
             for new in changes.annotations:
-                one = feature("annotation", mapping(new.shape), new.class_name, new.measurements)
-                one["properties"] |= {"isLocked": new.locked} | (
-                    {"name": new.name} if new.name else {}
-                )
+                shape = mapping(new.shape)
+                one = feature("annotation", shape, new.class_name, new.measurements, new.name)
+                one["properties"]["isLocked"] = new.locked
                 print(encode(one | {"id": new.id, "parent": new.parent}), file=file)
             for identifier, parent, ring, class_name, measurements in changes.detections:
                 geometry = {"type": "Polygon", "coordinates": [ring.tolist()]}
                 one = feature("detection", geometry, class_name, measurements)
                 print(encode(one | {"id": identifier, "parent": parent}), file=file)
         keep = None if changes.keep is None else sorted(changes.keep)
-        self._answer(
-            {"keep": keep, "measurements": changes.measurements, "metadata": changes.metadata}
-        )
+        stated = {"measurements": changes.measurements, "metadata": changes.metadata}
+        self._answer({"keep": keep, "drop": sorted(changes.drop), **stated})
 
     def check_pixels(self, finest_mpp: float, mpp: float | None) -> None:
         """If only QuPath can read the image, ask the script to export it and to call again."""

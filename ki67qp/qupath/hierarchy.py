@@ -53,6 +53,8 @@ class Hierarchy:
         classes = {new.class_name for new in changes.annotations}
         if changes.keep is not None:
             self._remove_own(changes.keep)
+        for identifier in changes.drop:
+            _remove(self._regions[identifier])
         for identifier, values in changes.measurements.items():
             _measure(self._regions[identifier], values)
 
@@ -95,13 +97,17 @@ class Hierarchy:
             parent.removeChildObjects(children)
         for identifier, one in self._regions.items():
             if identifier not in keep and Own.of(identifier):
-                one.getParent().addChildObjects(j.ArrayList(one.getChildObjects()))
-                one.getParent().removeChildObject(one)
+                _remove(one)
             else:
                 measured = one.getMeasurementList()
                 for name in [name for name in measured.keySet() if name.startsWith(MEASURED)]:
                     if name != OWN_MEASUREMENT:  # all that tells an imported region for ki67qp's
                         measured.remove(name)
+
+
+def _remove(one: Any) -> None:
+    one.getParent().addChildObjects(java().ArrayList(one.getChildObjects()))
+    one.getParent().removeChildObject(one)
 
 
 def annotations_in(hierarchy: Any) -> tuple[tuple[Annotation, ...], tuple[str, ...]]:

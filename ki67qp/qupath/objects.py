@@ -7,13 +7,13 @@ give a `Snapshot` and to carry out `Changes`.
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from ..annotations import Annotation
+from ..annotations import Annotation, Annotations
 from ..annotations.ownership import Own, label_of, signature
 from ..outputs.folder import Input
 from ..slides import Served
@@ -82,6 +82,7 @@ class Changes:
     metadata: dict[str, str]
     annotations: list[New] = field(default_factory=list)  # parents first
     detections: Iterator[NewDetection] = field(default_factory=lambda: iter(()))
+    drop: set[str] = field(default_factory=set)  # annotations to remove, even without `keep`
 
 
 class QuPathImage(ABC):
@@ -92,6 +93,18 @@ class QuPathImage(ABC):
 
     @abstractmethod
     def read(self) -> Snapshot: ...
+
+    def annotations(self) -> Annotations:
+        return Annotations(self.input.name, tuple(self.read().annotations))
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """What its project notes about it."""
+        return {}
+
+    def signature(self) -> str | None:
+        """Stands for its saved objects. None if they may differ from what is saved."""
+        return None
 
     @abstractmethod
     def write(self, changes: Changes) -> None:

@@ -11,13 +11,14 @@ from typing import Any
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
+from ..annotations import Annotations
 from ..errors import ProjectError
 from ..outputs.folder import Input
 from ..outputs.geojson import COLOURS
 from ..outputs.ledger import sha256_of, writing
 from ..slides import Served
-from .data_file import read_data, write_data
-from .hierarchy import Hierarchy
+from .data_file import read_data, read_hierarchy, write_data
+from .hierarchy import Hierarchy, annotations_in
 from .java import java
 from .objects import MEASURED, Changes, QuPathImage, Snapshot
 
@@ -161,9 +162,27 @@ class ProjectImage(QuPathImage):
         self._hierarchy = Hierarchy(self._data.getHierarchy())
         return self._hierarchy.snapshot()
 
+    def annotations(self) -> Annotations:
+        """With the TMA cores, and without needing the slide."""
+        stated, hierarchy = self.served.builder.get("metadata", {}), read_hierarchy(self.data_path)
+        shapes, left_out = ((), ()) if hierarchy is None else annotations_in(hierarchy)
+        size = (stated["width"], stated["height"]) if {"width", "height"} <= set(stated) else None
+        return Annotations(
+            f"{self.project.path} ({self.input.name})", shapes, left_out, size_px=size
+        )
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        return self.entry.get("metadata", {})
+
+    def signature(self) -> str | None:
+        own = sorted(pair for pair in self.metadata.items() if pair[0].startswith(MEASURED))
+        with writing(self.data_path):
+            return f"{sha256_of(self.data_path)} {own}" if self.data_path.exists() else ""
+
     def write(self, changes: Changes) -> None:
         classes = self._hierarchy.apply(changes)
-        before = self.entry.get("metadata", {})
+        before = self.metadata
         kept = {
             k: v for k, v in before.items() if changes.keep is None or not k.startswith(MEASURED)
         }

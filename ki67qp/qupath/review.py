@@ -22,7 +22,7 @@ from ..annotations.ownership import (
     shape_signature,
 )
 from ..errors import Ki67Error, RegionError
-from ..geometry import Box, areas_in, locate, snapped
+from ..geometry import Box, areas_in, covers, locate, snapped
 from ..methods.ptm_net import marked_circles
 from ..results import IMMUNE, LEAST_NUCLEI, NEGATIVE, POSITIVE, STROMA, Result
 from .objects import Snapshot
@@ -170,7 +170,7 @@ class Review:
         measured, needed = (
             (raw.tumour, tumour) if raw.index_by == "area" else (raw.scored_area, limit)
         )
-        if (needed - measured).area > 0.25 * needed.length:  # beyond what rounding moves an outline
+        if not covers(measured, needed):
             cause = "part of what is now to be counted was not measured when it was scored"
             raise RegionError(self.source, cause, "Score the image again")
 

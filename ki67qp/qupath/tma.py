@@ -3,7 +3,7 @@
 from itertools import groupby
 from typing import Any
 
-from ..outputs.folder import Rows
+from ..outputs.tables import Rows
 from ..results import Count
 from .writeback import WriteBack
 

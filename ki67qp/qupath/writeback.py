@@ -14,6 +14,7 @@ from ..annotations.classes import class_parts
 from ..annotations.ownership import (
     CIRCLE,
     GRID_PX,
+    LEFT_OUT,
     NUCLEUS,
     REGION,
     ROI,
@@ -25,14 +26,15 @@ from ..annotations.ownership import (
     signature,
 )
 from ..geometry import areas_in, locate
-from ..hotspots import Hotspot
-from ..outputs.geojson import CIRCLES, HOTSPOT, ROI_CLASS, count_measurements
+from ..outputs.geojson import ARTEFACT, CIRCLES, FIELD, HOTSPOT, ROI_CLASS, count_measurements
 from ..results import LEAST_NUCLEI, TUMOUR, Count, Result
+from ..scoring.counted import Circle
 from .objects import MEASURED, Changes, New, NewDetection
 from .review import Review
 
 ROI_NAME = "ki67qp ROI"
 BATCH = 10_000
+_NOT_NOTED = ("pieces", "tumour_area_mm2", "artefact_area_mm2")
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ class WriteBack:
 
     @cached_property
     def annotations(self) -> list[New]:
-        """The ROI, unless cores or an edited one stand for it, and the model's tumour regions."""
+        """The ROI, unless cores or an edited one stand for it, the tumour and the artefacts."""
         review, new = self.review, []
         if not review.snapshot.cores and not any(a.name == ROI_NAME for a in review.units):
             new.append(self._annotation(ROI, 0, None, self.result.scored_area))
@@ -78,15 +80,17 @@ class WriteBack:
                 if shape.area:
                     home = homes.of(shapely.get_coordinates(shape.representative_point()))[0]
                     new.append(self._annotation(REGION, origin, home, shape))
+        for name, area in self.result.artefacts.items():
+            shape = on_grid(area)
+            identifier = self.issue(LEFT_OUT, 0, shape_signature(shape, label_of(ARTEFACT, name)))
+            new.append(New(identifier, None, shape, ARTEFACT, {}, name, locked=True))
         return [one for one in new if not one.shape.is_empty]
 
     @cached_property
-    def hotspots(self) -> list[Hotspot]:
-        """That of each unit with enough nuclei, or else that of the whole."""
+    def hotspots(self) -> list[Circle]:
+        """That of each unit with enough nuclei, or else those of the whole."""
         found = [self.result.hotspot_in(self.rows_in(one.geometry)) for one in self.review.units]
-        return list(
-            dict.fromkeys(filter(None, found if any(found) else [self.result.hotspot_in()]))
-        )
+        return list(dict.fromkeys(filter(None, found))) or self.result.hotspots
 
     @cached_property
     def nucleus_rows(self) -> NDArray[np.intp]:
@@ -114,10 +118,10 @@ class WriteBack:
         homes = Homes(
             regions + [a for a in tumour if Own.of(a.id)] + review.units + review.cores, None
         )
-        index = result.index_percent
-        facts = {"status": result.status, "index_percent": "" if index is None else f"{index:.2f}"}
-        facts |= {"positive": str(result.positive), "negative": str(result.negative)}
-        facts |= {"method": result.provenance["method"], "flags": "; ".join(result.flags)}
+        scores = {n: v for n, v in result.scores.items() if v is not None and n not in _NOT_NOTED}
+        facts = {n: f"{v:.2f}" if isinstance(v, float) else str(v) for n, v in scores.items()}
+        facts |= {"status": result.status, "method": result.provenance["method"]}
+        facts |= {"flags": "; ".join(result.flags)}
         return Changes(
             keep={str(one.id) for one in staying} | {one.id for one in review.snapshot.edited},
             measurements=measurements,
@@ -143,16 +147,16 @@ class WriteBack:
                 identifier = self.issue(kind, number, signature(label_of(name, None), box))
                 yield NewDetection(identifier, parent, ring, name, values)
 
-        for number, spot in enumerate(self.hotspots):
-            measured = count_measurements(Count(spot.positive, spot.negative))
-            ring = shapely.get_coordinates(spot.polygon)[None]
-            yield from detections(CIRCLE, number, ring, [HOTSPOT], [measured])
+        circles = [(HOTSPOT, spot) for spot in self.hotspots]
+        if not self.review.cores:
+            circles += [(FIELD, one.circle) for one in result.named_circles if one.kind == "fields"]
+        for number, (name, circle) in enumerate(circles):
+            ring = shapely.get_coordinates(circle.polygon)[None]
+            yield from detections(CIRCLE, number, ring, [name], [count_measurements(circle.count)])
         if result.circles is not None:
             names = [CIRCLES[grade] for grade in result.circles["grade"]]
             ratios = [{f"{MEASURED}ratio_percent": r} for r in result.circles["ratio_percent"]]
-            yield from detections(
-                CIRCLE, len(self.hotspots), result.circle_outlines(), names, ratios
-            )
+            yield from detections(CIRCLE, len(circles), result.circle_outlines(), names, ratios)
         for start in range(0, len(self.nucleus_rows), BATCH):
             part = result.nuclei.iloc[rows := self.nucleus_rows[start : start + BATCH]]
             dab = [{f"{MEASURED}dab_od": value} for value in part["dab_od"].tolist()]

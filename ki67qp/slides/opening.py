@@ -1,6 +1,7 @@
 """Find slides, choose their reader and settle their pixel size."""
 
 import math
+import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from os import PathLike
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from ..errors import SlideError
 from .plain import ArrayReader, open_plain
@@ -21,6 +23,7 @@ from .vendor import OpenSlideReader, needs_openslide
 LEAST_MPP, MOST_MPP = 0.05, 1.1
 # A large-format glass slide is 75 x 100 mm.
 LONGEST_SIDE_MM = 120
+MOST_LIST_BYTES = 2**24
 
 # CZI, VSI and iSyntax are listed so that they get an error instead of being passed over.
 SUFFIXES = (
@@ -98,9 +101,11 @@ def size_and_mpp(path: Path) -> tuple[tuple[int, int], float | None]:
 def find_slides(path: Path) -> list[Path]:
     """List the images directly in a folder, with one file for each DICOM slide.
 
-    Any other path stands for itself.
+    A `.txt` file lists paths, one to a line, from its own folder. Any other path stands for itself.
     """
     try:
+        if path.suffix.lower() == ".txt":
+            return _listed(path)
         if not path.is_dir():
             return [path]
         files = sorted(path.iterdir())
@@ -113,6 +118,28 @@ def find_slides(path: Path) -> list[Path]:
     if not slides:
         raise SlideError(path, "the folder holds no images", "Give the folder that they are in")
     return list(slides.values())
+
+
+def _listed(path: Path) -> list[Path]:
+    if path.stat().st_size > MOST_LIST_BYTES:
+        raise SlideError(path, "it is over 16 MB", "Give a list of images")
+    try:
+        lines = [line.strip().strip('"') for line in path.read_text("utf-8-sig").splitlines()]
+    except UnicodeDecodeError:
+        raise SlideError(path, "it is not UTF-8", "Save it as UTF-8") from None
+    if not any(lines) or any("\0" in line for line in lines):
+        raise SlideError(path, "it lists no images", "Write one path to a line, in UTF-8")
+    return [path.parent / Path(line).expanduser() for line in lines if line]
+
+
+def is_slide(path: Path) -> bool:
+    """Whether a file is named like an image, and does not have the one channel of a mask."""
+    if path.suffix.lower() not in SUFFIXES or not path.is_file():
+        return False
+    unknown = suppress(OSError, Image.DecompressionBombError)
+    with unknown, warnings.catch_warnings(action="ignore"), Image.open(path) as image:
+        return len(image.getbands()) > 1
+    return True
 
 
 def _dicom_series(file: Path) -> str | None:

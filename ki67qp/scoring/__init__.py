@@ -1,0 +1,1 @@
+"""Clinical scores, all from the table of nuclei."""
