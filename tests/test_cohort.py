@@ -1,5 +1,6 @@
 import json
 import os
+import resource
 import shutil
 import signal
 import subprocess
@@ -106,6 +107,18 @@ def test_kills_end_with_the_table_of_one_run(slides, clean, tmp_path):
         assert 0 < check_whole(tmp_path) < 12
     assert sum(one.skipped for one in ki67qp.score_many(slides, tmp_path)) >= 5
     assert same_results(tmp_path, clean) and not list(tmp_path.glob(".ki67qp-*"))
+
+
+def test_writes_that_fail_leave_nothing_and_can_be_resumed(slides, clean, tmp_path):
+    def limit():  # as on a full disk, the system refuses to write more
+        resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
+
+    some = sorted(slides.iterdir())[:2]
+    done = run("score", *some, "--out", tmp_path, preexec_fn=limit)
+    assert done.stderr.count("cannot write here") == 2 and check_whole(tmp_path) == 0
+    assert not list(tmp_path.glob(".ki67qp-*"))
+    ki67qp.score_many(some, tmp_path)
+    assert (clean / "scores.csv").read_text().startswith((tmp_path / "scores.csv").read_text())
 
 
 def test_the_child_does_not_outlive_a_killed_run(slides, tmp_path):

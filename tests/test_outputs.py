@@ -160,7 +160,7 @@ def test_a_full_disk_leaves_no_partial_output(save_tiff, small, out, monkeypatch
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(files, "write_features", full)
-    outcomes = ki67qp.score_many([a, b], out)
+    outcomes = [ki67qp.score_many(image, out, force=True)[0] for image in (a, b)]
     assert all("No space left" in outcome.message for outcome in outcomes)
     assert contents(out / "a") == before
     assert [path.name for path in out.iterdir() if path.is_dir()] == ["a"]

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field, PositiveFloat, field_validator
@@ -16,6 +17,8 @@ from .session import REMEDY, Session, normalised, read_model, shipped
 
 Maps = dict[str, NDArray[np.float32]]
 MOST_DAB = 3
+# A model that takes bytes gets glass at this level, which leaves room for a tenth more light.
+GLASS_LEVEL = 232
 
 # Each output's name and channels.
 OUTPUTS = {"centre": 1, "classes": 3, "positive": 1, "shape": 3, "tumour": 1}
@@ -56,7 +59,10 @@ class Model:
     def __call__(self, rgb: NDArray[np.uint8], background: NDArray[np.float32]) -> Maps:
         """Map (H, W, 3) pixels, on glass of the colour `background`, to (C, h, w) outputs."""
         names, path = [*OUTPUTS, *self.extra], self.session.path
-        image = normalised(rgb, background, self.spec.mean, self.spec.std)
+        if self.session.runtime.get_inputs()[0].type == "tensor(uint8)":
+            image: NDArray[Any] = cv2.transform(rgb, np.diag(GLASS_LEVEL / background))
+        else:
+            image = normalised(rgb, background, self.spec.mean, self.spec.std)
         outputs = self.session.run(names, image[None])
         for (name, channels), output in zip(OUTPUTS.items(), outputs, strict=False):
             allowed = [(1, channels, len(rgb) // s, rgb.shape[1] // s) for s in STRIDES]

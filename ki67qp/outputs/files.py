@@ -16,8 +16,10 @@ from .geojson import (
 )
 from .overlay import draw_overlay
 from .report import report_html
+from .sheet import save_png
 from .stages import draw_stages
 from .stored import store
+from .tables import write_columns
 
 RECORD, NUCLEI, REGIONS = "result.json", "nuclei.csv", "annotations.geojson"
 PIECES, OVERLAY, REPORT, STORED = "pieces.csv", "overlay.png", "report.html", "uncorrected.npz"
@@ -34,13 +36,13 @@ def write_files(
 ) -> None:
     """`slide` gives the report's close-ups. `stored` is the model's own result and its settings."""
     store(*stored, folder / STORED)
-    draw_overlay(result).save(folder / OVERLAY, compress_level=1)
+    save_png(draw_overlay(result), folder / OVERLAY)
     stages = draw_stages(result) if result.stages else None
     if stages:
-        stages.save(folder / STAGES, compress_level=1)
+        save_png(stages, folder / STAGES)
     page = report_html(result, slide, stages)
     (folder / REPORT).write_text(page, encoding="utf-8", errors="replace")
-    result.nuclei.to_csv(folder / NUCLEI, index=False)
+    write_columns(folder / NUCLEI, result.nuclei)
     result.pieces.round(4).to_csv(folder / PIECES, index=False)
     features = chain(region_features(result), circle_features(result), mark_features(result))
     write_features(features, folder / REGIONS)

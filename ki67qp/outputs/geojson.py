@@ -4,13 +4,12 @@ One bad feature fails a whole import. So a class always has its colour, no value
 text where a number belongs, and shapes are valid after rounding.
 """
 
-import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import orjson
 import shapely
-from shapely.geometry import mapping
 
 from ..results import (
     GRADES,
@@ -95,10 +94,22 @@ def nucleus_features(result: Result) -> Iterator[Feature]:
     """A detection for each nucleus, with its outline."""
     for start in range(0, len(result.nuclei), BATCH):
         rows = slice(start, start + BATCH)
-        part, rings = result.nuclei.iloc[rows], result.outlines(rows).round(2).tolist()
-        for ring, name, dab in zip(rings, part["class"], part["dab_od"], strict=True):
+        part, rings = result.nuclei.iloc[rows], result.outlines(rows).round(2)
+        for ring, name, dab in zip(
+            rings, part["class"].tolist(), part["dab_od"].tolist(), strict=True
+        ):
             geometry = {"type": "Polygon", "coordinates": [ring]}
             yield feature("detection", geometry, name, {"ki67qp: dab_od": dab})
+
+
+def mapping(area: shapely.Geometry) -> Feature:
+    """As shapely's own, with arrays in place of a tuple for each point."""
+    polygons = [
+        [shapely.get_coordinates(ring) for ring in shapely.get_rings(part)]
+        for part in shapely.get_parts(area)
+    ]
+    single = area.geom_type == "Polygon"
+    return {"type": area.geom_type, "coordinates": polygons[0] if single else polygons}
 
 
 def feature(
@@ -118,9 +129,12 @@ def feature(
 
 def write_features(features: Iterable[Feature], path: Path) -> None:
     """Stream a FeatureCollection, one feature to a line."""
-    encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
-    with path.open("w", encoding="utf-8") as file:
-        file.write('{"type":"FeatureCollection","features":[')
+    with path.open("wb") as file:
+        file.write(b'{"type":"FeatureCollection","features":[')
         for index, one in enumerate(features):
-            file.write((",\n" if index else "\n") + encode(one))
-        file.write("\n]}\n")
+            file.write((b",\n" if index else b"\n") + encoded(one))
+        file.write(b"\n]}\n")
+
+
+def encoded(one: Feature) -> bytes:
+    return orjson.dumps(one, option=orjson.OPT_SERIALIZE_NUMPY)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -113,3 +114,8 @@ def captioned(
         draw.text((x + 1.4 * unit, y), name, "black", font)
         x += 2.6 * unit + font.getlength(name)
     return page
+
+
+def save_png(picture: Image.Image, path: Path) -> None:
+    """OpenCV's default is several times as fast as Pillow's fastest."""
+    path.write_bytes(cv2.imencode(".png", cv2.cvtColor(np.asarray(picture), cv2.COLOR_RGB2BGR))[1])

@@ -9,12 +9,10 @@ import math
 from pathlib import Path
 from typing import Any
 
-from shapely.geometry import mapping
-
 from ..annotations.geojson import annotation_of
 from ..errors import OnlyQuPathReads, ProjectError
 from ..outputs.folder import Input
-from ..outputs.geojson import feature
+from ..outputs.geojson import encoded, feature, mapping
 from ..outputs.ledger import writing
 from ..slides import Served, check_opens
 from ..slides.exported import TILE_PX
@@ -64,17 +62,16 @@ class ScriptImage(QuPathImage):
         return snapshot
 
     def write(self, changes: Changes) -> None:
-        encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
-        with writing(self.path.parent), self.path.with_name("new.geojsonl").open("w") as file:
+        with writing(self.path.parent), self.path.with_name("new.geojsonl").open("wb") as file:
             for new in changes.annotations:
                 shape = mapping(new.shape)
                 one = feature("annotation", shape, new.class_name, new.measurements, new.name)
                 one["properties"]["isLocked"] = new.locked
-                print(encode(one | {"id": new.id, "parent": new.parent}), file=file)
+                file.write(encoded(one | {"id": new.id, "parent": new.parent}) + b"\n")
             for identifier, parent, ring, class_name, measurements in changes.detections:
                 geometry = {"type": "Polygon", "coordinates": [ring.tolist()]}
                 one = feature("detection", geometry, class_name, measurements)
-                print(encode(one | {"id": identifier, "parent": parent}), file=file)
+                file.write(encoded(one | {"id": identifier, "parent": parent}) + b"\n")
         keep = None if changes.keep is None else sorted(changes.keep)
         stated = {"measurements": changes.measurements, "metadata": changes.metadata}
         self._answer({"keep": keep, "drop": sorted(changes.drop), **stated})

@@ -77,6 +77,10 @@ def check_jpeg(data: bytes) -> None:
     try:
         simplejpeg.decode_jpeg(data, "GRAY", min_height=1, min_width=1, strict=True)
     except ValueError as error:
-        # Its other complaints are about rare but lawful files, and are for the real decoder.
-        if "Corrupt JPEG data" in str(error) or "Premature end" in str(error):
+        if is_damage(error):
             raise
+
+
+def is_damage(error: ValueError) -> bool:
+    """The strict decoder's other complaints are about rare but lawful files."""
+    return "Corrupt JPEG data" in str(error) or "Premature end" in str(error)

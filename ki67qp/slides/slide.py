@@ -66,11 +66,23 @@ class View:
         reader = self.slide.reader
         wanted = Box(*(corner // BLOCK_PX * self.span_px for corner in box))
         inside = wanted.overlap(Box(0, 0, *reader.levels[self.level][:2]))
-        rgb = np.empty((wanted.height, wanted.width, 3), np.uint8)
-        if inside != wanted:
+        if inside == wanted:
+            rgb = self._read(inside)
+        else:
+            rgb = np.empty((wanted.height, wanted.width, 3), np.uint8)
             rgb[:] = np.tile(fill, (wanted.width, 1))
-        if inside.width and inside.height:
-            with decoding(self.slide.source):
-                rgb[inside.slices(wanted)] = on_white(reader.read(self.level, inside))
-        mode = cv2.INTER_AREA if self.span_px > BLOCK_PX else cv2.INTER_LINEAR
-        return np.asarray(cv2.resize(rgb, (box.width, box.height), interpolation=mode))
+            if inside.width and inside.height:
+                rgb[inside.slices(wanted)] = self._read(inside)
+        if self.span_px == BLOCK_PX:
+            return np.ascontiguousarray(rgb)
+        # Averaging areas is slow unless it is by a whole factor, and near one it is interpolation.
+        factor = max(1, self.span_px // BLOCK_PX)
+        if self.span_px != factor * BLOCK_PX and self.span_px <= 1.25 * factor * BLOCK_PX:
+            rgb = np.asarray(cv2.resize(rgb, (factor * box.width, factor * box.height)))
+        if len(rgb) != box.height:
+            rgb = np.asarray(cv2.resize(rgb, (box.width, box.height), interpolation=cv2.INTER_AREA))
+        return rgb
+
+    def _read(self, box: Box) -> NDArray[np.uint8]:
+        with decoding(self.slide.source):
+            return on_white(self.slide.reader.read(self.level, box))

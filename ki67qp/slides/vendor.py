@@ -13,7 +13,7 @@ CHUNK_PX = 256
 
 
 def needs_openslide(path: Path) -> bool:
-    """Whether this is a format that tiffslide reads only in part, or not at all."""
+    """Whether this is a format that tifffile does not read as QuPath does."""
     return openslide.OpenSlide.detect_format(path) not in (None, "aperio", "generic-tiff")
 
 

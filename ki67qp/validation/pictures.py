@@ -53,7 +53,9 @@ def draw_case(case: Case) -> Image.Image | None:
         for grown, ink in [(radius + 1, (0, 0, 0))] * (radius > 2) + [(radius, colour)]:
             disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * grown - 1,) * 2)
             rgb[cv2.dilate(dots, disc) > 0] = ink
-    return captioned(Image.fromarray(rgb), f"{case.name}. Research use only.", key, 14 if len(key) > 4 else 22)
+    return captioned(
+        Image.fromarray(rgb), f"{case.name}. Research use only.", key, 14 if len(key) > 4 else 22
+    )
 
 
 def _picture(case: Case) -> Picture:

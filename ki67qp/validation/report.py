@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from shapely.geometry import mapping
 
 from ..annotations.annotation import OWN_MEASUREMENT
 from ..annotations.ownership import on_grid
 from ..outputs.folder import folder_name
-from ..outputs.geojson import AGREEMENT, feature, write_features
+from ..outputs.geojson import AGREEMENT, feature, mapping, write_features
 from ..outputs.ledger import Ledger, publish, staging_in
 from ..outputs.pages import jpeg_url, page
+from ..outputs.sheet import save_png
 from ..outputs.tables import write_rows
 from ..results import FORMAT_VERSION, __version__
 from .case import Case
@@ -63,7 +63,7 @@ def _save_map(case: Case, folder: Path, used: set[str]) -> None:
     names = itertools.chain([base], (f"{base}-{number}" for number in itertools.count(2)))
     used.add((stem := next(name for name in names if name.casefold() not in used)).casefold())
     if picture := draw_case(case):
-        picture.save(folder / f"{stem}.png", compress_level=1)
+        save_png(picture, folder / f"{stem}.png")
     if case.overlap:
         shapes = {part: on_grid(shape) for part, shape in case.overlap.shapes.items()}
         features = (

@@ -17,12 +17,11 @@ from ki67qp import Ki67Error
 from . import job
 from .fields import load_field
 from .papers.stages import MODELS, train_papers
-from .sources import read_manifests
+from .quantise import eight_bit_path, quantise
+from .sources import KI67_SETS, read_manifests
 
 FOLDS = 5
 TEACHER_STEPS, SKETCH_STEPS, DISTIL_STEPS, TUNING_STEPS = 2400, 12_000, 26_000, 4000
-# These join only in the last stage, so that the models without them share the rest.
-KI67_SETS = ("bcdata", "shidc")
 
 
 def held_out_images(rows: pd.DataFrame) -> dict[str, list[str]]:
@@ -71,6 +70,8 @@ def _train_default(
             for name, unseen in ({"default.onnx": []} | held_out).items()
         )
     )
+    models = [run.out / name for name in ("default.onnx", *held_out)]
+    run.stage(*((quantise, rows, model, eight_bit_path(model)) for model in models))
     if held_out:
         (run.out / "held_out.json").write_text(json.dumps(held_out, indent=2) + "\n")
 

@@ -52,6 +52,8 @@ SOURCES = {
     "mist-receptor": Source(0.13),
 }
 OWN = Source(0.3, TUMOUR)
+# These join only in the last stage, so that the models without them share the rest.
+KI67_SETS = ("bcdata", "shidc")
 # These only measure. So does any image whose `split` is `test`.
 TEST_SETS = ("bcss", "os2")
 TEST = Source(0, h_and_e=True)
