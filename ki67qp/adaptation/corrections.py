@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from ..errors import ModelError
 from ..geometry import Box
-from ..methods.counting import stain_sample
 from ..methods.ptm_net import TISSUE_BELOW
+from ..methods.sample import stain_sample
 from ..methods.scene import Scene
 from ..methods.tumour import Mapper
 from ..models import StageModel

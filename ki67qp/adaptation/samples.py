@@ -52,7 +52,7 @@ def blocks_for(marks: Marks, view: View, most: int) -> list[Box]:
 
 def sample(marks: Marks, scene: Scene, model: Model, most_blocks: int) -> Samples:
     """Run the model, which must give its features as extra outputs, where the marks are."""
-    tiler, loop = Tiler(scene.slide.view(model.spec.mpp), scene.survey, model), scene.loop
+    tiler, loop = Tiler.of(scene, model), scene.loop
 
     def work(core: Box, rgb: NDArray[np.uint8]) -> tuple[Columns, NDArray[np.float32]]:
         maps = tiler.model(rgb, tiler.survey.background)
@@ -82,6 +82,6 @@ def sample(marks: Marks, scene: Scene, model: Model, most_blocks: int) -> Sample
     matched = np.argsort(distance)[: np.isfinite(distance).sum()]
     matched = matched[np.unique(nearest[matched], return_index=True)[1]]
     pointed = nuclei.iloc[nearest[matched]]
-    called = positivity_of(tiler, loop)(pointed) if len(pointed) else np.zeros(0, bool)
+    called = positivity_of(tiler, scene)(pointed) if len(pointed) else np.zeros(0, bool)
     pointed = pointed[["dab_od"]].assign(positive=marks.positive[matched], called=called)
     return Samples(regional, values[row, 2:], pointed, marks.unused)

@@ -54,4 +54,6 @@ def stained_areas(blocks: Blocks, tumour: MultiPolygon, segment: Segmenter) -> F
     pieces = pieces.round({"x": 2, "y": 2} | DECIMALS | AREAS)
     table = classified(pieces, tumour, pieces["positive"]).join(pieces[list(AREAS)])
     record = {"dab_threshold": None, "dab_threshold_source": "method"}
-    return Findings(tumour, table, record, stages=(Stage("Nuclei", canvas, BANDS),))
+    return Findings(
+        tumour, table, record, scene.artefacts, stages=(Stage("Nuclei", canvas, BANDS),)
+    )

@@ -1,4 +1,4 @@
-"""Which tiles to work on, and blocks for models whose reach is not known.
+"""Blocks for models whose reach is not known.
 
 Blocks lie on a grid that the slide alone fixes. So, although a model may see differently in
 different blocks, no tile size, thread count or ROI changes what it gives.
@@ -14,43 +14,11 @@ from numpy.typing import NDArray
 from ..geometry import Box
 from ..models import StageModel
 from ..slides import BLOCK_PX, View
+from .grid import Grid, widened
 from .scene import Scene
-from .survey import READ_PX, Survey
+from .survey import READ_PX
 
 DENSE_PX = 512
-
-
-@dataclass(frozen=True)
-class Grid:
-    """Tiles of `side` pixels of a view, which start on multiples of `anchor`."""
-
-    view: View
-    survey: Survey
-    side: int
-    anchor: int
-
-    def near(
-        self, limit: shapely.Geometry, margin_um: float, reach: tuple[int, int] = (0, 0)
-    ) -> list[Box]:
-        """The tiles that, with `reach` before and after, have tissue near `limit`.
-
-        There is always one, so that a table of what they hold has columns.
-        """
-        scale, margin = self.view.downsample, margin_um / self.view.slide.mpp
-        bounds = (0, 0, 1, 1) if limit.is_empty else limit.bounds
-        near = Box.around(bounds, 1).grown(round(margin)).overlap(self.view.slide.box)
-        shapely.prepare(limit)
-
-        def wanted(tile: Box) -> bool:
-            bounds = [corner * scale for corner in _widened(tile, reach)]
-            return self.survey.tissue_in(bounds) and limit.dwithin(shapely.box(*bounds), margin)
-
-        tiles = list(Box.around(near, 1 / scale, self.anchor).tiles(self.side))
-        return [tile for tile in tiles if wanted(tile)] or tiles[:1]
-
-
-def _widened(box: Box, by: tuple[int, int]) -> Box:
-    return Box(box.x0 - by[0], box.y0 - by[0], box.x1 + by[1], box.y1 + by[1])
 
 
 @dataclass(frozen=True)
@@ -87,7 +55,7 @@ class Blocks:
         return [core for core in cores if core.width and core.height] or [first]
 
     def window(self, core: Box) -> Box:
-        return _widened(core, self.halo)
+        return widened(core, self.halo)
 
     def read(self, core: Box) -> NDArray[np.uint8]:
         """Read in parts, as a coarse view of a file without a pyramid spans many of its pixels."""

@@ -1,11 +1,9 @@
 """From the nuclei of tiles to the table: who owns each, which are stained, and which count."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import cv2
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
@@ -16,10 +14,9 @@ from ..results import IMMUNE, NEGATIVE, NUCLEUS_CLASSES, POSITIVE, STROMA
 from ..slides import View
 from ..stages.nuclei import Columns
 from ..stages.positivity import is_stained, slide_threshold
+from .artefacts import Artefacts
 from .survey import Survey
 
-# The staining of a slide is measured in this many blocks of this side.
-SAMPLE_BLOCKS, SAMPLE_PX = 64, 256
 # Calls are made on the rounded values, so that they can be checked against the table.
 DECIMALS = {"dab_od": 3, "tumour_probability": 3, "positive_probability": 3}
 DECIMALS |= {"major_um": 1, "minor_um": 1, "angle_deg": 0}
@@ -33,10 +30,11 @@ class Positivity:
     source: str  # of the threshold: user, model or slide
 
     @classmethod
-    def of_slide(cls, nuclei: pd.DataFrame, dab_share: float) -> "Positivity":
-        """Follow the staining of the nuclei that lie in the `stain_sample`."""
-        sample = nuclei.loc[nuclei["sampled"], ["dab_od", "positive_probability"]]
-        dab, probability = sample.to_numpy().T
+    def of_slide(cls, nuclei: pd.DataFrame, dab_share: float, artefacts: Artefacts) -> "Positivity":
+        """Follow the nuclei of the `Sample` that lie outside its `artefacts`, if any do."""
+        sample = nuclei.loc[nuclei["sampled"], ["x", "y", "dab_od", "positive_probability"]]
+        spoiled = artefacts.hold(sample["x"].to_numpy(), sample["y"].to_numpy())
+        _, _, dab, probability = sample.to_numpy()[~spoiled | spoiled.all()].T
         return cls(slide_threshold(dab, probability, dab_share), "slide")
 
     @property
@@ -50,24 +48,6 @@ class Positivity:
         if self.source == "slide":
             return is_stained(dab, probability, self.dab_threshold)
         return dab > self.dab_threshold
-
-
-def stain_sample(view: View, survey: Survey, align_px: int) -> list[Box]:
-    """Blocks spread over the darker half of the tissue, or all those of a small image.
-
-    They depend on the slide alone, so a nucleus gets the same call in any ROI.
-    """
-    area = Box.around(view.slide.box, 1 / view.downsample, align_px)
-    columns, rows = (math.ceil(side / SAMPLE_PX) for side in area[2:])
-    chosen = np.arange(rows * columns)
-    if len(chosen) > SAMPLE_BLOCKS:
-        dark = (255 - survey.overview.rgb[..., 1]) * survey.tissue
-        darkness = cv2.resize(dark, (columns, rows), interpolation=cv2.INTER_AREA).ravel()
-        count = max(SAMPLE_BLOCKS, int(np.count_nonzero(darkness)) // 2)
-        darker = np.sort(np.argsort(darkness, kind="stable")[-count:])
-        chosen = darker[np.linspace(0, count - 1, SAMPLE_BLOCKS).astype(int)]
-    corners = SAMPLE_PX * np.c_[chosen % columns, chosen // columns]
-    return [Box(x, y, x + SAMPLE_PX, y + SAMPLE_PX).overlap(area) for x, y in corners.tolist()]
 
 
 def owned(
@@ -96,9 +76,10 @@ def table_of(tiles: Sequence[Columns]) -> pd.DataFrame:
     return pd.DataFrame(columns, copy=False)
 
 
-def inside(nuclei: pd.DataFrame, limit: MultiPolygon) -> pd.DataFrame:
-    """The nuclei in `limit`, in a fixed order."""
-    kept = locate(limit.geoms, nuclei["x"].to_numpy(), nuclei["y"].to_numpy()) >= 0
+def inside(nuclei: pd.DataFrame, limit: MultiPolygon, artefacts: Artefacts) -> pd.DataFrame:
+    """The nuclei in `limit` and in no artefact, in a fixed order."""
+    x, y = nuclei["x"].to_numpy(), nuclei["y"].to_numpy()
+    kept = (locate(limit.geoms, x, y) >= 0) & ~artefacts.hold(x, y)
     return nuclei[kept].sort_values(["y", "x"], ignore_index=True)
 
 

@@ -94,7 +94,7 @@ class Dcis:
         if tumour.is_empty and scene.amend(tumour).is_empty:
             tumour = snapped(scene.survey.tissue_map.above(0.5), scene.limit)
             flags = () if tumour.is_empty else (NO_MASK if self.no_mask else FALLBACK,)
-        tumour = scene.amend(tumour)
+        tumour = scene.artefacts.cut_from(scene.amend(tumour))
         found = (detector or self.cells)(scene, tumour)
         stages = [Stage("Share of the windows that vote for tumour", fuzzy, FUZZY)] if fuzzy else []
         stages += [scene.region_stage("Mask", tumour), *found.stages]
@@ -126,10 +126,13 @@ class Dcis:
     def thresholds(self, scene: Scene, tumour: MultiPolygon) -> "Thresholds":
         """Otsu's thresholds of the pixels in `tumour`, in one reading for each stain."""
         blocks, bias = Blocks.even(scene, MPP, SIDE_PX, 0), self.bias or (None, None)
+        artefacts = scene.artefacts
 
         def dab(core: Box, rgb: NDArray[np.uint8]) -> list[NDArray[np.intp]]:
             levels, within = stain_levels(rgb), filled(tumour, core, blocks.view.downsample)
-            return list(map(histogram, (levels[..., 0], levels[..., 1], levels[..., 0][within])))
+            sound = ~artefacts.mask(core, blocks.view.downsample)
+            parts = levels[..., 0][sound], levels[..., 1][sound], levels[..., 0][within]
+            return list(map(histogram, parts))
 
         def haematoxylin(core: Box, rgb: NDArray[np.uint8]) -> NDArray[np.intp]:
             levels, within = stain_levels(rgb), filled(tumour, core, blocks.view.downsample)

@@ -12,7 +12,7 @@ from ..models import StageModel
 from ..results import NEGATIVE, POSITIVE
 from ..stages.nuclei import Columns, detect_nuclei
 from .blocks import Blocks
-from .counting import Positivity, classified, inside, owned, stain_sample, table_of
+from .counting import Positivity, classified, inside, owned, table_of
 from .scene import Findings, Scene
 
 DAB_SHARE = 0.15  # as fitted for the shipped model
@@ -29,7 +29,7 @@ class Detector:
         blocks, survey = Blocks.dense(scene, self.model), scene.survey
         calls_them = {POSITIVE, NEGATIVE} <= set(self.model.spec.classes)
         by_slide = self.dab_threshold is None and not calls_them
-        sample = stain_sample(blocks.view, survey, 1) if by_slide else []
+        sample = scene.sample.blocks_in(blocks.view, 1) if by_slide else []
 
         def work(core: Box, rgb: NDArray[np.uint8]) -> Columns:
             found = detect_nuclei(rgb, survey.background, self.model)
@@ -39,12 +39,11 @@ class Detector:
         cores = blocks.cores(shapely.union_all([scene.limit, *sampled]))
         nuclei = table_of(list(scene.loop.run("Finding nuclei", cores, blocks.read, work)))
         if by_slide:
-            positivity = Positivity.of_slide(nuclei, DAB_SHARE)
+            positivity = Positivity.of_slide(nuclei, DAB_SHARE, scene.sample.artefacts)
         else:
             source = "model" if self.dab_threshold is None else "user"
             positivity = Positivity(self.dab_threshold, source)
-        nuclei = inside(nuclei, scene.limit)
+        nuclei = inside(nuclei, scene.limit, scene.artefacts)
         table = classified(nuclei, tumour, positivity(nuclei), nuclei["tumour_probability"] <= 0.5)
-        return Findings(
-            tumour, table, self.model.session.recorded("nuclei_model") | positivity.record
-        )
+        record = self.model.session.recorded("nuclei_model") | positivity.record
+        return Findings(tumour, table, record, scene.artefacts)

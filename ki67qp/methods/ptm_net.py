@@ -68,6 +68,7 @@ class PtmNet:
         found = MultiPolygon(probability.above(BANDS[1].level))
         excluded = MultiPolygon(infiltrate.above(INFILTRATE.level))
         tumour = scene.amend(tidy_regions(areas_in(found.difference(excluded)), scene))
+        tumour = scene.artefacts.cut_from(tumour)
 
         cells = (detector or _cells)(scene, tumour)
         record = model.session.recorded("model") | infi_net.session.recorded("infiltrate_model")

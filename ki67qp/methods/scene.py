@@ -12,8 +12,12 @@ from shapely import MultiPolygon
 
 from ..geometry import Box, filled
 from ..results import Band, Heatmap, Picture, Stage
-from ..slides import Slide
-from .loop import TileLoop
+from ..slides import BLOCK_PX, Slide
+from ..stages import faults
+from .artefacts import Artefacts, Inspector
+from .grid import Grid
+from .loop import TILE_PX, TileLoop
+from .sample import Sample, take_sample
 from .survey import Survey, read_picture
 
 # Tiles this near a ROI are scored too, so that a region that it cuts is not taken for a speck.
@@ -41,6 +45,22 @@ class Scene:
             return self.survey.overview
         return read_picture(self.slide, self.roi.bounds, self.loop)
 
+    @cached_property
+    def inspector(self) -> Inspector:
+        return Inspector(self.slide.view(faults.MPP), self.survey)
+
+    @cached_property
+    def sample(self) -> Sample:
+        return take_sample(self.inspector, self.loop)
+
+    @cached_property
+    def artefacts(self) -> Artefacts:
+        """Those in and near `limit`, by a reading of their own."""
+        inspector = self.inspector
+        cores = Grid(inspector.view, self.survey, TILE_PX, BLOCK_PX).near(self.limit, ROI_MARGIN_UM)
+        found = self.loop.run("Finding artefacts", cores, inspector.read, inspector.work)
+        return inspector.joined(found)
+
     def canvas(self) -> Heatmap:
         """Zeros on the pixels of `picture`."""
         picture = self.picture
@@ -62,6 +82,7 @@ class Findings:
     tumour: MultiPolygon
     nuclei: pd.DataFrame
     record: dict[str, Any]
+    artefacts: Artefacts
     flags: tuple[str, ...] = ()
     tumour_map: Heatmap | None = None
     stages: tuple[Stage, ...] = ()

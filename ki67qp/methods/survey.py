@@ -1,36 +1,46 @@
 """A first look at a slide: an overview, the colour of its glass and where its tissue is."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+from shapely import MultiPolygon
 
 from ..errors import SlideError
 from ..geometry import Box
 from ..results import Heatmap, Picture
 from ..slides import BLOCK_PX, Slide
+from ..stages import blots
+from ..stages.faults import reduced
 from ..stages.stains import looks_like_h_and_e
-from ..stages.tissue import background_colour, tissue_mask
+from ..stages.tissue import background_colour, is_dark_field, tissue_mask
 from .loop import TileLoop
 
 PICTURE_PIXELS = 2560**2
 FINEST_MPP = 0.5
 # The side of a read in the file's own pixels, which bounds memory where there is no pyramid.
 READ_PX = 2048
-DARKEST_GLASS = 80
+# With less clean tissue than this, what was taken for red ink may be eosin.
+LEAST_CLEAN_UM2 = 3000
 
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """`tissue` has the pixels of `overview`. Methods take full-resolution coordinates."""
+    """The masks have the pixels of `overview`. Shapes and methods use full resolution."""
 
     overview: Picture
     background: NDArray[np.float32]
     tissue: NDArray[np.bool_]
-    flags: tuple[str, ...] = ()
+    clean: NDArray[np.bool_]  # the tissue outside the blots
+    blots: Mapping[str, MultiPolygon] = field(default_factory=dict)  # pen marks and folds
+    flags: tuple[str, ...] = ()  # why nothing is counted
+
+    @property
+    def clean_map(self) -> Heatmap:
+        return Heatmap(self.clean, (0, 0), self.overview.downsample)
 
     @property
     def tissue_map(self) -> Heatmap:
@@ -57,17 +67,37 @@ def survey_slide(slide: Slide, loop: TileLoop) -> Survey:
     background = background_colour(rgb, mpp)
     tissue = tissue_mask(rgb, mpp, background)
     remedy = "Give a brightfield colour image of a slide stained with DAB and haematoxylin"
-    if background.min() < DARKEST_GLASS:
+    if is_dark_field(rgb, mpp, background):
         raise SlideError(slide.source, "the image has no bright background", remedy)
     red, green, blue = cv2.split(rgb)
     if tissue.any() and max(cv2.absdiff(red, green).max(), cv2.absdiff(red, blue).max()) <= 2:
         raise SlideError(
             slide.source, "the image is grey, so brown cannot be told from blue", remedy
         )
-    if looks_like_h_and_e(rgb[::4, ::4], background):
+    factor = max(1, round(blots.MPP / mpp))
+    small = reduced(rgb, factor)
+    density = blots.densities(small, background)
+    pen = blots.pen_mask(density, mpp * factor)
+    stained = cv2.extractChannel(density, 1) > blots.FAINT
+    clear = stained & ~pen
+    enough = np.count_nonzero(clear) * (mpp * factor) ** 2 >= LEAST_CLEAN_UM2
+    at = np.flatnonzero(clear if enough else stained)
+    if looks_like_h_and_e(small.reshape(-1, 3)[at[:: 1 + len(at) // 20_000]], background):
         # Eosin would be counted as positive staining, so nothing is counted.
-        return Survey(overview, background, np.zeros_like(tissue), ("looks like H&E",))
-    return Survey(overview, background, tissue)
+        nothing = np.zeros_like(tissue)
+        return Survey(overview, background, nothing, nothing, flags=("looks like H&E",))
+    fold = blots.fold_mask(density, mpp * factor, ~pen)
+    shapes = {
+        kind: MultiPolygon(
+            Heatmap(mask.view("u1"), (0, 0), overview.downsample * factor).above(0.5)
+        )
+        for kind, mask in (("pen", pen), ("fold", fold))
+        if mask.any()
+    }
+    if not shapes:
+        return Survey(overview, background, tissue, tissue)
+    blotted = (pen | fold).repeat(factor, 1).repeat(factor, 0)[: len(rgb), : rgb.shape[1]]
+    return Survey(overview, background, tissue, tissue & ~blotted, shapes)
 
 
 def read_picture(slide: Slide, bounds: Sequence[float], loop: TileLoop) -> Picture:

@@ -6,7 +6,6 @@ peak lies in its core. So each nucleus is found once, and the same whatever the 
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import cv2
 import numpy as np
@@ -18,8 +17,9 @@ from ..geometry import Box, areas_in, polygons_above
 from ..models import Maps, Model
 from ..slides import View
 from ..stages.nuclei import Columns, measure_nuclei
-from .blocks import Grid
-from .counting import owned, stain_sample
+from .counting import owned
+from .grid import Grid
+from .scene import Scene
 from .survey import Survey
 
 # The tumour map is outlined on cells of this many of the model's pixels.
@@ -35,22 +35,28 @@ class Tiler:
     view: View
     survey: Survey
     model: Model
+    sample: list[Box]
+
+    @classmethod
+    def of(cls, scene: Scene, model: Model) -> "Tiler":
+        view = scene.slide.view(model.spec.mpp)
+        return cls(view, scene.survey, model, scene.sample.blocks_in(view, model.spec.align_px))
 
     def _aligned(self, pixels: int) -> int:
         return math.ceil(pixels / self.model.spec.align_px) * self.model.spec.align_px
 
+    @property
+    def halo_px(self) -> int:
+        return self._aligned(self.model.spec.halo_px + REACH_PX)
+
     def window(self, core: Box) -> Box:
         """What is read for a core."""
-        return core.grown(self._aligned(self.model.spec.halo_px + REACH_PX))
+        return core.grown(self.halo_px)
 
     def cores(self, limit: shapely.Geometry, margin_um: float, tile_px: int) -> list[Box]:
         """The tiles with tissue near `limit`. There is always one, so the table has columns."""
         grid = Grid(self.view, self.survey, self._aligned(tile_px), self.model.spec.align_px)
         return grid.near(limit, margin_um, (REACH_PX, REACH_PX))
-
-    @cached_property
-    def sample(self) -> list[Box]:
-        return stain_sample(self.view, self.survey, self.model.spec.align_px)
 
     def read(self, core: Box) -> NDArray[np.uint8]:
         return self.view.read(self.window(core), self.survey.background.round())

@@ -35,7 +35,7 @@ class Channel:
 
     @classmethod
     def of(cls, counts: NDArray[np.intp]) -> "Channel":
-        low, high = np.flatnonzero(counts)[[0, -1]].tolist()
+        low, high = np.flatnonzero(counts)[[0, -1]].tolist() if counts.any() else (0, 0)
         return cls(low, max(high, low + 1))
 
     def threshold(self, counts: NDArray[np.intp], bias: float | None) -> float:

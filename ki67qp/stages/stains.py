@@ -6,6 +6,8 @@ from numpy.typing import NDArray
 # QuPath's default H-DAB vectors, so that a DAB value means the same in both programs.
 HAEMATOXYLIN = np.array([0.651, 0.701, 0.290])
 DAB = np.array([0.269, 0.568, 0.778])
+# The density outside their plane that marks eosin: against glass, and against neutral white.
+LEAST_PINK = 0.005, 0.018
 
 
 def stain_basis(first: NDArray[np.floating], second: NDArray[np.floating]) -> NDArray[np.float32]:
@@ -36,10 +38,16 @@ def dab_density(rgb: NDArray[np.uint8], background: NDArray[np.float32]) -> NDAr
 def looks_like_h_and_e(rgb: NDArray[np.uint8], background: NDArray[np.float32]) -> bool:
     """Whether the typical stained pixel of (..., 3) colours is pinker than H-DAB can be.
 
-    Eosin absorbs mostly green. Green's share of the density is 0.35 for DAB and 0.43 for
-    haematoxylin, so no mixture of the two has more. A blue H&E passes unnoticed.
+    Eosin absorbs mostly green, which takes a colour out of the plane of haematoxylin and DAB. That
+    must show against neutral white, as the brightest part of a field without glass is pink itself,
+    and against `background`, as a scanner may have a pink cast.
     """
+    residual = stain_basis(HAEMATOXYLIN, DAB)[2]
     density = optical_density(rgb, background).reshape(-1, 3)
     total = density.sum(axis=1)
     stained = (total > 0.2) & (total < 3)
-    return bool(stained.any() and np.median(density[stained, 1] / total[stained]) > 0.47)
+    if not stained.any():
+        return False
+    pink = -np.median(density[stained] @ residual)
+    cast = -np.log10(background.max() / background) @ residual
+    return bool(pink > LEAST_PINK[0] and pink + cast > LEAST_PINK[1])

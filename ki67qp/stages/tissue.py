@@ -8,6 +8,10 @@ SMOOTHING_UM = 2.0
 MARGIN_UM = 40.0
 # Tissue differs from glass by this share of the light in at least one channel.
 LEAST_CONTRAST = 0.025
+# Glass is this bright in every channel, and its weakest channel has this share of its strongest.
+DARKEST_GLASS, LEAST_WHITENESS = 80, 0.55
+# The most of the surroundings of bright pixels, within this distance, that is dark in brightfield.
+MOST_DARK, SURROUNDINGS_UM = 0.2, 20
 
 
 def _smooth(rgb: NDArray[np.uint8], mpp: float) -> NDArray[np.uint8]:
@@ -45,6 +49,24 @@ def background_colour(rgb: NDArray[np.uint8], mpp: float) -> NDArray[np.float32]
         return np.full(3, 255, np.float32)
     brightest = scanned & (brightness >= np.percentile(brightness[scanned], 97))
     return np.median(pixels[brightest], axis=0).clip(1).astype(np.float32)
+
+
+def is_dark_field(rgb: NDArray[np.uint8], mpp: float, background: NDArray[np.float32]) -> bool:
+    """Whether (H, W, 3) pixels shine on a dark ground, as in fluorescence.
+
+    Then `background` is dim or coloured, or the bright pixels are specks among dark ones. Black
+    padding and ink are dark too, but border on little of what is bright.
+    """
+    if background.min() < max(DARKEST_GLASS, LEAST_WHITENESS * background.max()):
+        return True
+    step = max(1, int(4 / mpp))
+    rgb, glass = np.ascontiguousarray(rgb[::step, ::step]), background.astype(float)
+    dark, dim = (cv2.inRange(rgb, np.zeros(3), share * glass) for share in (0.4, 0.75))
+    dark[cv2.subtract(rgb[..., 0], rgb[..., 2]) > 0.06 * glass[0]] = 0  # brown
+    size = 2 * int(np.ceil(SURROUNDINGS_UM / mpp / step)) + 1
+    return (
+        cv2.mean(dark, cv2.dilate(255 - dim, np.ones((size, size), np.uint8)))[0] / 255 > MOST_DARK
+    )
 
 
 def tissue_mask(

@@ -1,0 +1,78 @@
+"""The reasons to doubt an index that come from the image, and the measures behind them."""
+
+import math
+
+import cv2
+import numpy as np
+import shapely
+
+from ..results import Heatmap
+from ..stages.faults import reduced
+from .artefacts import Artefacts
+from .scene import Scene
+
+# Each flag, its measure, and the range outside which it is raised.
+LIMITS = {
+    "weak counterstain": ("counterstain_od", 0.13, math.inf),
+    "high DAB background": ("background_dab_od", -math.inf, 0.1),
+    "non-nuclear staining": ("non_nuclear_share", 0, 0.3),
+    "pixel size contradicted": ("nucleus_um", 4.5, 11),
+    "out of focus": ("blurred_share", 0, 0.5),
+    "much tissue left out": ("left_out_share", 0, 0.25),
+}
+# The share that is left out is counted on a grid of this many points a side.
+POINTS = 128
+# Ink is taken to cover tissue where it fills a gap in the tissue of up to this width.
+GAP_UM, GAP_CELL_UM = 2000, 32
+
+
+def measures_of(scene: Scene, artefacts: Artefacts) -> dict[str, float]:
+    """All are of the whole slide, except `left_out_share`, which is of the scored tissue."""
+    shares = {
+        "blurred_share": scene.sample.artefacts.blurred_share,
+        "left_out_share": _left_out_share(scene, artefacts),
+    }
+    return scene.sample.staining | {name: s for name, s in shares.items() if s is not None}
+
+
+def flags_of(measures: dict[str, float]) -> tuple[str, ...]:
+    """
+    >>> flags_of({"counterstain_od": 0.05, "nucleus_um": 8})
+    ('weak counterstain',)
+    """
+    return tuple(
+        flag
+        for flag, (name, low, high) in LIMITS.items()
+        if name in measures and not low <= measures[name] <= high
+    )
+
+
+def _left_out_share(scene: Scene, artefacts: Artefacts) -> float | None:
+    if not scene.survey.tissue.any():
+        return None
+    if artefacts.is_empty:
+        return 0.0
+    x0, y0, x1, y1 = scene.limit.bounds
+    steps = (np.arange(POINTS) + 0.5) / POINTS
+    x, y = (a.ravel() for a in np.meshgrid(x0 + steps * (x1 - x0), y0 + steps * (y1 - y0)))
+    tissue = _section(scene).at(x, y) & shapely.contains_xy(scene.limit, x, y)
+    return round(float(artefacts.hold(x[tissue], y[tissue]).mean()), 3) if tissue.any() else None
+
+
+def _section(scene: Scene) -> Heatmap:
+    """The survey's tissue, less the ink that lies on glass."""
+    survey = scene.survey
+    if survey.clean is survey.tissue or not survey.clean.any():
+        return survey.tissue_map
+    mpp = survey.overview.downsample * scene.slide.mpp
+    factor = math.ceil(GAP_CELL_UM / mpp)
+    tissue, clean = (
+        reduced(m.view(np.uint8) * 255, factor) > 127 for m in (survey.tissue, survey.clean)
+    )
+    # The opening removes the margin that the tissue mask has around ink.
+    solid = cv2.morphologyEx(clean.view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
+    gap = np.ones((round(GAP_UM / mpp / factor) | 1,) * 2, np.uint8)
+    section = tissue & (cv2.morphologyEx(solid, cv2.MORPH_CLOSE, gap) > 0)
+    return Heatmap(
+        section if section.any() else tissue, (0, 0), survey.overview.downsample * factor
+    )
