@@ -84,13 +84,17 @@ class Inspector:
 
     def work(self, core: Box, rgb: NDArray[np.uint8]) -> Faults:
         """`rgb` has `core` in its middle, and at least `REACH_PX` around it."""
-        near = core.grown(REACH_PX)
-        half = reduced(rgb[near.slices(core.grown((len(rgb) - core.height) // 2))], 2)
+        window = core.grown((len(rgb) - core.height) // 2)
+        return self.faults(core, reduced(rgb[core.grown(REACH_PX).slices(window)], 2))
+
+    def faults(self, core: Box, half: NDArray[np.uint8]) -> Faults:
+        """`half` is `core` and `REACH_PX` around it, reduced by two."""
 
         def own(cells: NDArray[Any], side: int) -> NDArray[Any]:
             return cells[REACH_PX // side : -REACH_PX // side, REACH_PX // side : -REACH_PX // side]
 
-        y, x = np.nonzero(own(pigment_cells(half, self.survey.background), SPECK_PX))
+        pigment = own(pigment_cells(half, self.survey.background), SPECK_PX)
+        y, x = np.divmod(np.flatnonzero(pigment), pigment.shape[1])
         x, y = x + core.x0 // SPECK_PX, y + core.y0 // SPECK_PX
         specks = np.c_[x, y][self._counts(x, y, SPECK_PX, 0)]
 

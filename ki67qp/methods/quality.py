@@ -71,8 +71,10 @@ def _section(scene: Scene) -> Heatmap:
     )
     # The opening removes the margin that the tissue mask has around ink.
     solid = cv2.morphologyEx(clean.view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
-    gap = np.ones((round(GAP_UM / mpp / factor) | 1,) * 2, np.uint8)
-    section = tissue & (cv2.morphologyEx(solid, cv2.MORPH_CLOSE, gap) > 0)
+    reach = round(GAP_UM / 2 / mpp / factor)
+    gap = np.ones((2 * reach + 1,) * 2, np.uint8)
+    closed = cv2.morphologyEx(np.pad(solid, reach), cv2.MORPH_CLOSE, gap)
+    section = tissue & (closed[reach:-reach, reach:-reach] > 0)
     return Heatmap(
         section if section.any() else tissue, (0, 0), survey.overview.downsample * factor
     )

@@ -60,10 +60,20 @@ def take_sample(inspector: Inspector, loop: TileLoop) -> Sample:
     small = sum(block.width * block.height for block in blocks) == whole.width * whole.height
     cores = [whole] if small else [Box(x, y, x + SAMPLE_PX, y + SAMPLE_PX) for x, y, *_ in blocks]
 
-    def work(core: Box, rgb: NDArray[np.uint8]) -> tuple[Faults, NDArray[np.uint8]]:
-        return inspector.work(core, rgb), reduced(rgb[core.slices(core.grown(REACH_PX))], 2)
+    def read(core: Box) -> NDArray[np.uint8]:
+        if small and survey.overview.downsample == view.downsample:
+            return survey.overview.rgb
+        return view.read(core, survey.background.round())
 
-    faults, pixels = zip(*loop.run("Checking the stain", cores, inspector.read, work), strict=True)
+    def work(core: Box, rgb: NDArray[np.uint8]) -> tuple[Faults, NDArray[np.uint8]]:
+        # A mirrored halo serves here, and halves the reading.
+        half, halo = reduced(rgb, 2), REACH_PX // 2
+        below, right = core.height // 2 - len(half), core.width // 2 - half.shape[1]
+        sides = halo, halo + below, halo, halo + right
+        half = np.asarray(cv2.copyMakeBorder(half, *sides, cv2.BORDER_REFLECT))
+        return inspector.faults(core, half), half[halo:-halo, halo:-halo]
+
+    faults, pixels = zip(*loop.run("Checking the stain", cores, read, work), strict=True)
     artefacts, scale = inspector.joined(faults), 2 * view.downsample
     image = Box(0, 0, *(int(side / scale) for side in view.slide.box[2:]))
 

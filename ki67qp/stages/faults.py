@@ -42,24 +42,31 @@ def pigment_cells(half: NDArray[np.uint8], background: NDArray[np.float32]) -> M
 
     The densest DAB is black too, but turns brown where it thins out.
     """
-    dark = cv2.inRange(half, np.zeros(3), BLACK * background.astype(float))
-    if not cv2.hasNonZero(dark):
-        return np.zeros((len(half) // 4, half.shape[1] // 4), bool)
 
-    def area(mask: Mask) -> NDArray[np.uint8]:
-        return reduced(reduced(mask.view(np.uint8) * 16, 2), 2)
+    def area(mask: NDArray[Any]) -> NDArray[np.uint8]:
+        return reduced(reduced(mask & 16, 2), 2)
 
-    deep, (red, _, blue) = dark > 0, cv2.split(half)
+    red, green, blue = cv2.split(half)
+    limits = (BLACK * background).astype(np.uint8)
+    dark = ((red <= limits[0]) & (green <= limits[1]) & (blue <= limits[2])).view(np.uint8) * 255
+    solid = area(dark) >= LEAST_BLACK_UM2
+    if not solid.any():
+        return solid
     warmth = cv2.addWeighted(red, 200 / background[0], blue, -200 / background[2], 128)
-    neutral = (warmth >= 128 - round(200 * NEUTRAL)) & (warmth <= 128 + round(200 * NEUTRAL))
     # Pure black was not scanned, or is DAB beyond the scanner's range.
-    black = (area(deep & neutral & (red > 0)) >= LEAST_BLACK_UM2).view("u1")
-    rim = (cv2.dilate(dark, _NEIGHBOURS) > 0) & (warmth > 128 + round(200 * BROWN))
-    brown = (cv2.boxFilter(area(rim), -1, (3, 3), normalize=False) >= LEAST_BROWN_UM2).view("u1")
-    solid = (area(deep) >= LEAST_BLACK_UM2).view("u1")
+    neutral = (warmth >= 128 - round(200 * NEUTRAL)) & (warmth <= 128 + round(200 * NEUTRAL))
+    black = area(dark * (neutral & (red > 0)).view(np.uint8)) >= LEAST_BLACK_UM2
+    if not black.any():
+        return black
+    rim = cv2.dilate(dark, _NEIGHBOURS) * (warmth > 128 + round(200 * BROWN)).view(np.uint8)
+    brown = cv2.boxFilter(area(rim), -1, (3, 3), normalize=False) >= LEAST_BROWN_UM2
     for _ in range(RIM_CELLS):
-        brown |= cv2.dilate(brown & solid, _NEIGHBOURS)
-    return cv2.dilate(black & ~brown, _NEIGHBOURS) > 0
+        brown |= _grown(brown & solid)
+    return _grown(black & ~brown)
+
+
+def _grown(mask: Mask) -> Mask:
+    return cv2.dilate(mask.view(np.uint8), _NEIGHBOURS) > 0
 
 
 def detail(half: NDArray[np.uint8]) -> NDArray[np.float32]:

@@ -18,6 +18,8 @@ LEAST_SPOTS, MOST_SPOTS = 20, 1000
 # Colours that are denser than this are mostly noise.
 MOST_DENSITY = 1.2
 TISSUE_DENSITY = 0.04
+# A scanner's own glass may be as warm as this much DAB.
+WARM_GLASS = 0.05
 # This much more DAB is plainly browner.
 BROWNER = 0.15
 
@@ -49,7 +51,7 @@ def measure_staining(
     unstained = own_brown[y, x] < np.percentile(own_brown[y, x], 10) + BROWNER
     measures = {
         "counterstain_od": np.percentile(own_blue[y, x][unstained], 90),
-        "background_dab_od": np.percentile(own_brown[::3, ::3][tissue], 10),
+        "background_dab_od": np.percentile(own_brown[::3, ::3][tissue], 10) + _tint(background),
         "nucleus_um": blob_diameter(255 - cv2.extractChannel(rgb, 1), usable),
     }
     y, x = _spots(blue - brown, 0.08, usable)
@@ -59,6 +61,14 @@ def measure_staining(
         enclosed = (along > own_brown[y, x, None] + BROWNER).mean(axis=1) >= 0.75
         measures["non_nuclear_share"] = np.mean(enclosed & (own_blue[y, x] > own_brown[y, x]))
     return {name: round(float(value), 3) for name, value in measures.items()}
+
+
+def _tint(background: NDArray[np.float32]) -> float:
+    """The DAB in what was taken for glass, which in a field without any is its palest tissue.
+
+    Green must be dimmer than red, and blue than green, so a yellow or pink cast does not count.
+    """
+    return max(0, float(np.min(-np.diff(np.log10(background)) / np.diff(DAB))) - WARM_GLASS)
 
 
 def _spots(plane: Plane, contrast: float, usable: Mask) -> tuple[NDArray[np.intp], ...]:
