@@ -26,7 +26,6 @@ from .spoilers import MPP, Spoiler
 from .tumour import STAININGS, restained
 
 IHC, H_AND_E = "bcdata|shidc|mist|os2|tmarker", "brca-m2c|bcss|tnbc"
-# No threshold was chosen on spoiled copies of these.
 FIELDS = "mist/ki67-[3489]|os2/olympus|tmarker-cores/core-6"
 KINDS = ("pen", "fold", "pigment", "blur")
 # Two dyes' colours, the level of the background, and the exposure.
@@ -143,10 +142,16 @@ def other_stains(shared: Path) -> pd.DataFrame:
         "H&E re-stained as IHC": ((rgb, MPP) for rgb in again),
     }
     found = {name: [not_counted(*image) for image in kind] for name, kind in kinds.items()}
-    spoiled = {f"IHC with {ink} pen": spoilers.pen(ink, width_um=100) for ink in spoilers.INKS}
-    spoiled |= {f"fluorescence, {n}": spoilers.fluorescent(*f) for n, f in FLUORESCENCE.items()}
-    for name, spoil in spoiled.items():
-        found[name] = [not_counted(spoil(*field)[0], MPP) for field in fields]
+    for name, dyes in FLUORESCENCE.items():
+        shining = (spoilers.fluorescent(*dyes)(*field)[0] for field in fields)
+        found[f"fluorescence, {name}"] = [not_counted(rgb, MPP) for rgb in shining]
+    # A stroke would cover the whole of a small field, so each is mirrored to 300 µm a side.
+    fields = [
+        (np.pad(f, [(0, 600), (0, 600), (0, 0)], "reflect")[:600, :600], g) for f, g in fields
+    ]
+    for ink in spoilers.INKS:
+        marked = (spoilers.pen(ink)(*field)[0] for field in fields)
+        found[f"IHC with {ink} pen"] = [not_counted(rgb, MPP) for rgb in marked]
     return pd.DataFrame(
         {name: {"not counted": sum(f), "of": len(f)} for name, f in found.items()}
     ).T

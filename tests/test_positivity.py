@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 import ki67qp
 from ki67qp.cli import app
-from ki67qp.methods import counting
+from ki67qp.methods import sample
 from ki67qp.stages.positivity import is_stained, slide_threshold
 
 
@@ -36,7 +36,7 @@ def test_a_slide_of_one_kind(dab, probability, count):
 
 @pytest.mark.parametrize("blocks", [3, 64])
 def test_a_roi_does_not_change_a_call(shared, monkeypatch, blocks):
-    monkeypatch.setattr(counting, "SAMPLE_BLOCKS", blocks)
+    monkeypatch.setattr(sample, "SAMPLE_BLOCKS", blocks)
     slide, roi = shared / "data/os2/olympus.ome.tif", shapely.box(100, 100, 400, 400)
     whole, part = ki67qp.score(slide), ki67qp.score(slide, roi=roi, tile_px=128)
     assert part.provenance["dab_threshold"] == whole.provenance["dab_threshold"]

@@ -18,9 +18,11 @@ from benchmarks.quality import (
     not_counted,
     tumour_centres,
 )
-from ki67qp.demo import GLASS
+from ki67qp.demo import GLASS, draw_slide
 from ki67qp.methods import sample, survey
+from ki67qp.methods.loop import TileLoop
 from ki67qp.results import Count
+from ki67qp.slides import open_slide
 
 
 def score(rgb, mpp=0.5, **options):
@@ -115,6 +117,12 @@ def test_an_artefact_on_a_real_field_is_left_out(real, clean, kind, spoil, share
 def test_a_real_fold_is_left_out(shared):
     fold = score(shared / "data/mist/pr-8.jpg", 0.4661).artefacts["fold"]
     assert fold.contains(shapely.Point(600, 200)) and fold.area < 0.12 * 1024**2
+
+
+@pytest.mark.parametrize("seed", [2, 8])
+def test_cords_of_tumour_in_pale_stroma_are_no_folds(seed):
+    with open_slide(draw_slide(1400, 1000, seed)[0], 0.5) as slide:
+        assert survey.survey_slide(slide, TileLoop(threads=1)).blots == {}
 
 
 def test_a_coarse_overview_finds_the_same_pen_and_fold(spoiled, monkeypatch):

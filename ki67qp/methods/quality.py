@@ -14,7 +14,7 @@ from .scene import Scene
 # Each flag, its measure, and the range outside which it is raised.
 LIMITS = {
     "weak counterstain": ("counterstain_od", 0.13, math.inf),
-    "high DAB background": ("background_dab_od", -math.inf, 0.1),
+    "high DAB background": ("background_dab_od", -math.inf, 0.09),
     "non-nuclear staining": ("non_nuclear_share", 0, 0.3),
     "pixel size contradicted": ("nucleus_um", 4.5, 11),
     "out of focus": ("blurred_share", 0, 0.5),

@@ -86,6 +86,7 @@ def take_sample(inspector: Inspector, loop: TileLoop) -> Sample:
 
     staining = {}
     if survey.tissue.any():
-        mask = np.vstack([usable(core) for core in cores])
-        staining = measure_staining(np.vstack(pixels), survey.background, mask)
+        # Every other block is plenty for these measures.
+        mask = np.vstack([usable(core) for core in cores[::2]])
+        staining = measure_staining(np.vstack(pixels[::2]), survey.background, mask)
     return Sample(view, blocks, artefacts, staining)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import cv2
 import numpy as np
@@ -17,6 +17,7 @@ from ..stages import blots
 from ..stages.faults import reduced
 from ..stages.stains import looks_like_h_and_e
 from ..stages.tissue import background_colour, is_dark_field, tissue_mask
+from .folds import fold_mask
 from .loop import TileLoop
 
 PICTURE_PIXELS = 2560**2
@@ -86,11 +87,10 @@ def survey_slide(slide: Slide, loop: TileLoop) -> Survey:
         # Eosin would be counted as positive staining, so nothing is counted.
         nothing = np.zeros_like(tissue)
         return Survey(overview, background, nothing, nothing, flags=("looks like H&E",))
-    fold = blots.fold_mask(density, mpp * factor, ~pen)
+    cells = Heatmap(density, (0, 0), overview.downsample * factor)
+    fold = fold_mask(slide, cells, ~pen, background, loop)
     shapes = {
-        kind: MultiPolygon(
-            Heatmap(mask.view("u1"), (0, 0), overview.downsample * factor).above(0.5)
-        )
+        kind: MultiPolygon(replace(cells, values=mask.view(np.uint8)).above(0.5))
         for kind, mask in (("pen", pen), ("fold", fold))
         if mask.any()
     }

@@ -7,29 +7,31 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .cells import Mask
+from .stains import optical_density
 
 MPP = 8
 # Densities are held as bytes, in hundredths.
 _STEPS = 100
 # A pixel with no more than this is glass.
 FAINT = 3
-# An ink is where all its sums are positive. Each has weights for the densities in red, green and
-# blue light, and an offset. No mixture of haematoxylin and DAB is as green, red or blue, and dense
-# DAB is browner than the black.
+# An ink is where its two or three sums are positive. Each has weights for the densities in red,
+# green and blue light, and an offset. No mixture of haematoxylin and DAB is as green, red or blue,
+# and dense DAB is browner than the black.
 INKS: dict[str, list[tuple[float, ...]]] = {
     "green": [(0.5, -1.25, 0.5, -0.04), (1, -1, 0, -0.1)],
-    "red": [(-0.7, 1, -0.7, -0.03), (-1, 1, 0, -0.2)],
+    "red": [(-0.64, 1, -0.64, -0.01), (-1, 1, 0, -0.1), (-1, 0, 1, 0)],
     "blue": [(0.75, -0.25, -1.25, 0), (1, 0, -1, -0.33)],
     "black": [(1, 0, -0.9, 0), (0, 0, 1, -0.45)],
 }
 PEN_WIDTH_UM, PEN_MARGIN_UM = 70, 24
-# A fold is this dense in red light, and this many times as dense as the tissue around it.
-FOLD_DENSITY, FOLD_RATIO = 0.15, 2.0
-FOLD_WIDTH_UM, FOLD_LENGTH_UM, FOLD_MARGIN_UM = 250, 200, 8
-# The least density in red light, for that in blue, of each pixel and of the whole.
-PIXEL_BLUENESS, FOLD_BLUENESS = 0.7, 0.92
-# Its length is at least this many times its greatest width.
-FOLD_SLENDERNESS = 3
+# A ridge is this dense in red light, and this many times as dense as the tissue around it.
+RIDGE_DENSITY, RIDGE_RATIO = 0.13, 1.7
+# Its least density in red light, for that in blue: of each pixel, and of the whole.
+PIXEL_BLUENESS, RIDGE_BLUENESS = 0.7, 0.9
+# It is at most this wide, at least this long, and this many times as long as it is thick.
+RIDGE_WIDTH_UM, RIDGE_LENGTH_UM, SLENDERNESS = 250, 150, 3
+# Single layers of tissue have over 0.22.
+MOST_FOLD_CONTRAST = 0.18
 
 
 def densities(rgb: NDArray[np.uint8], background: NDArray[np.float32]) -> NDArray[np.uint8]:
@@ -45,12 +47,13 @@ def _square(across_um: float, mpp: float) -> NDArray[np.uint8]:
     return np.ones((2 * round(across_um / mpp / 2 - 0.499) + 1,) * 2, np.uint8)
 
 
-def _grown(mask: NDArray[Any], margin_um: float, mpp: float) -> Mask:
+def grown(mask: NDArray[Any], margin_um: float, mpp: float) -> Mask:
+    """Add a margin of at least one pixel."""
     return cv2.dilate(mask, _square(2 * max(margin_um, mpp) + mpp, mpp)) > 0
 
 
 def _where(density: NDArray[np.uint8], sums: list[tuple[float, ...]]) -> NDArray[np.uint8]:
-    rows = np.multiply([*sums, sums[0]], [1, 1, 1, _STEPS])  # three rows are the fastest
+    rows = np.multiply([*sums, sums[0]][:3], [1, 1, 1, _STEPS])  # three rows are the fastest
     return np.asarray(cv2.inRange(cv2.transform(density, rows), np.ones(3), np.full(3, 255.0)))
 
 
@@ -58,31 +61,44 @@ def pen_mask(density: NDArray[np.uint8], mpp: float) -> Mask:
     """Broad areas in the colour of an ink, and their fringes."""
     ink = np.bitwise_or.reduce([_where(density, sums) for sums in INKS.values()])
     broad = cv2.morphologyEx(cv2.medianBlur(ink, 5), cv2.MORPH_OPEN, _square(PEN_WIDTH_UM, mpp))
-    return _grown(broad, PEN_MARGIN_UM, mpp)
+    return grown(broad, PEN_MARGIN_UM, mpp)
 
 
-def fold_mask(density: NDArray[np.uint8], mpp: float, tissue: Mask) -> Mask:
-    """Long, narrow ridges of density in `tissue`. Brown ones may be cords of positive tumour."""
+def ridges(density: NDArray[np.uint8], mpp: float, within: Mask) -> list[NDArray[np.intp]]:
+    """The (N, 2) x and y of each long, narrow ridge of density, the densest first.
+
+    Brown ones are passed over, as they may be cords of positive tumour.
+    """
     red, _, blue = cv2.split(density)
-    tissue = tissue & (red > cv2.convertScaleAbs(blue, alpha=PIXEL_BLUENESS))
-    stained = red[::3, ::3][tissue[::3, ::3] & (red[::3, ::3] > 1)]
+    within = within & (red > cv2.convertScaleAbs(blue, alpha=PIXEL_BLUENESS))
+    stained = red[::3, ::3][within[::3, ::3] & (red[::3, ::3] > 1)]
     if not stained.size:
-        return np.zeros_like(tissue)
-    around = cv2.morphologyEx(cv2.blur(red, (5, 5)), cv2.MORPH_OPEN, _square(FOLD_WIDTH_UM, mpp))
-    least = max(FOLD_DENSITY * _STEPS, FOLD_RATIO * float(np.median(stained)))
-    ridge = (red > least) & (red > cv2.convertScaleAbs(around, alpha=FOLD_RATIO)) & tissue
-    joined = cv2.morphologyEx(ridge.view(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3)))
-    joined = np.asarray(cv2.morphologyEx(joined, cv2.MORPH_OPEN, np.ones((3, 3))), np.uint8)
-    folds = np.zeros(joined.shape, np.uint8)
+        return []
+    around = cv2.morphologyEx(cv2.blur(red, (5, 5)), cv2.MORPH_OPEN, _square(RIDGE_WIDTH_UM, mpp))
+    least = max(RIDGE_DENSITY * _STEPS, RIDGE_RATIO * float(np.median(stained)))
+    high = (red > least) & (red > cv2.convertScaleAbs(around, alpha=RIDGE_RATIO)) & within
+    joined = cv2.morphologyEx(high.view(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3)))
+    joined = cv2.morphologyEx(joined, cv2.MORPH_OPEN, np.ones((3, 3)))
+    found = []
     for outline in cv2.findContours(joined, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
         x, y, width, height = cv2.boundingRect(outline)
-        if (length := np.hypot(width, height)) * mpp >= FOLD_LENGTH_UM:
-            part = np.zeros((height + 2, width + 2), np.uint8)
-            cv2.drawContours(part, [outline], 0, 1, -1, offset=(1 - x, 1 - y))
-            box = np.s_[y : y + height, x : x + width]
-            part[1:-1, 1:-1] &= joined[box] > 0
-            thickest = 2 * cv2.distanceTransform(part, cv2.DIST_L2, 3).max()
-            in_red, _, in_blue, _ = cv2.mean(density[box], part[1:-1, 1:-1])
-            if length >= FOLD_SLENDERNESS * thickest and in_red >= FOLD_BLUENESS * in_blue:
-                folds[box] |= part[1:-1, 1:-1]
-    return _grown(folds, FOLD_MARGIN_UM, mpp)
+        if (length := np.hypot(width, height)) * mpp >= RIDGE_LENGTH_UM:
+            framed = np.zeros((height + 2, width + 2), np.uint8)
+            cv2.drawContours(framed, [outline], 0, 1, -1, offset=(1 - x, 1 - y))
+            part, box = framed[1:-1, 1:-1], np.s_[y : y + height, x : x + width]
+            part &= joined[box] > 0
+            thickest = 2 * cv2.distanceTransform(framed, cv2.DIST_L2, 3).max()
+            in_red, _, in_blue, _ = cv2.mean(density[box], part)
+            if length >= SLENDERNESS * thickest and in_red >= RIDGE_BLUENESS * in_blue:
+                found.append((in_red, np.add(np.argwhere(part)[:, ::-1], (x, y))))
+    return [pixels for _, pixels in sorted(found, key=lambda ridge: -ridge[0])]
+
+
+def is_layered(rgb: NDArray[np.uint8], background: NDArray[np.float32], ridge: Mask) -> bool:
+    """Whether, in pixels of 1 µm, a ridge has little contrast for its density.
+
+    A cord of tumour is dense through its crisp nuclei. In a fold the layers even each other out.
+    """
+    density = optical_density(rgb[..., 0], background[:1]).clip(0, 1)
+    contrast = np.abs(density - cv2.GaussianBlur(density, (0, 0), 2))
+    return bool(contrast[ridge].sum() < MOST_FOLD_CONTRAST * density[ridge].sum())

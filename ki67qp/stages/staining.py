@@ -17,7 +17,7 @@ REACH_UM = 8
 LEAST_SPOTS, MOST_SPOTS = 20, 1000
 # Colours that are denser than this are mostly noise.
 MOST_DENSITY = 1.2
-TISSUE_DENSITY = 0.04
+TISSUE_DENSITY, STRONG_DAB = 0.04, 0.5
 # A scanner's own glass may be as warm as this much DAB.
 WARM_GLASS = 0.05
 # This much more DAB is plainly browner.
@@ -36,7 +36,7 @@ def measure_staining(
     -------
     dict
         `counterstain_od`, the haematoxylin of the darker unstained nuclei; `background_dab_od`,
-        the DAB that nine tenths of the tissue exceed; `non_nuclear_share`, the share of the blue
+        the DAB that lies on most of the other tissue; `non_nuclear_share`, the share of the blue
         nuclei that have brown all round; and `nucleus_um`. What cannot be measured is left out.
     """
     levels = np.arange(256).clip(1)[:, None, None]
@@ -51,7 +51,7 @@ def measure_staining(
     unstained = own_brown[y, x] < np.percentile(own_brown[y, x], 10) + BROWNER
     measures = {
         "counterstain_od": np.percentile(own_blue[y, x][unstained], 90),
-        "background_dab_od": np.percentile(own_brown[::3, ::3][tissue], 10) + _tint(background),
+        "background_dab_od": _diffuse(own_brown, tissue) + _tint(background),
         "nucleus_um": blob_diameter(255 - cv2.extractChannel(rgb, 1), usable),
     }
     y, x = _spots(blue - brown, 0.08, usable)
@@ -61,6 +61,14 @@ def measure_staining(
         enclosed = (along > own_brown[y, x, None] + BROWNER).mean(axis=1) >= 0.75
         measures["non_nuclear_share"] = np.mean(enclosed & (own_blue[y, x] > own_brown[y, x]))
     return {name: round(float(value), 3) for name, value in measures.items()}
+
+
+def _diffuse(brown: Plane, tissue: Mask) -> float:
+    """The DAB of `tissue`, given at every third pixel, away from strong staining if any is."""
+    away = tissue & (cv2.dilate(brown, np.ones((9, 9), np.uint8))[::3, ::3] < STRONG_DAB)
+    if away.sum() < 0.05 * tissue.sum():
+        return float(np.percentile(brown[::3, ::3][tissue], 10))
+    return float(np.percentile(brown[::3, ::3][away], 30))
 
 
 def _tint(background: NDArray[np.float32]) -> float:

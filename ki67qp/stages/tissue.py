@@ -10,8 +10,9 @@ MARGIN_UM = 40.0
 LEAST_CONTRAST = 0.025
 # Glass is this bright in every channel, and its weakest channel has this share of its strongest.
 DARKEST_GLASS, LEAST_WHITENESS = 80, 0.55
-# The most of the surroundings of bright pixels, within this distance, that is dark in brightfield.
-MOST_DARK, SURROUNDINGS_UM = 0.2, 20
+# In brightfield, at most these shares are dark: of the bright pixels with their gaps of up to
+# twice this distance, and of all that is within this distance of them.
+MOST_DARK, SURROUNDINGS_UM = (0.22, 0.65), 20
 
 
 def _smooth(rgb: NDArray[np.uint8], mpp: float) -> NDArray[np.uint8]:
@@ -55,7 +56,7 @@ def is_dark_field(rgb: NDArray[np.uint8], mpp: float, background: NDArray[np.flo
     """Whether (H, W, 3) pixels shine on a dark ground, as in fluorescence.
 
     Then `background` is dim or coloured, or the bright pixels are specks among dark ones. Black
-    padding and ink are dark too, but border on little of what is bright.
+    padding and ink are dark too, but lie to one side of what is bright.
     """
     if background.min() < max(DARKEST_GLASS, LEAST_WHITENESS * background.max()):
         return True
@@ -63,10 +64,11 @@ def is_dark_field(rgb: NDArray[np.uint8], mpp: float, background: NDArray[np.flo
     rgb, glass = np.ascontiguousarray(rgb[::step, ::step]), background.astype(float)
     dark, dim = (cv2.inRange(rgb, np.zeros(3), share * glass) for share in (0.4, 0.75))
     dark[cv2.subtract(rgb[..., 0], rgb[..., 2]) > 0.06 * glass[0]] = 0  # brown
-    size = 2 * int(np.ceil(SURROUNDINGS_UM / mpp / step)) + 1
-    return (
-        cv2.mean(dark, cv2.dilate(255 - dim, np.ones((size, size), np.uint8)))[0] / 255 > MOST_DARK
-    )
+    square = np.ones((2 * int(np.ceil(SURROUNDINGS_UM / mpp / step)) + 1,) * 2, np.uint8)
+    near = cv2.dilate(255 - dim, square)
+    between = cv2.erode(near, square, borderValue=0)
+    shares = (cv2.mean(dark, mask)[0] / 255 for mask in (between, near))
+    return any(share > most for share, most in zip(shares, MOST_DARK, strict=True))
 
 
 def tissue_mask(
