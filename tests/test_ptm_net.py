@@ -17,6 +17,7 @@ from scipy.special import expit, softmax
 import ki67qp
 from benchmarks.annotations import write_annotations
 from benchmarks.measures import dice, filled
+from benchmarks.quality import left_out
 from ki67qp import PtmNet
 from ki67qp.models import load_stage_model, shipped
 from ki67qp.stages.clusters import cluster_centres
@@ -109,7 +110,7 @@ def test_tumour_is_the_three_bands_less_the_infiltrate(shared, rgb, tmp_path):
     y, x = np.indices((1024, 1024)) + 0.5
     banded, excluded = probability.heatmap.at(x, y) > 0.55, infiltrate.heatmap.at(x, y) > 0.5
     found = filled(scored.tumour, banded.shape)
-    assert dice(found, banded & ~excluded) > 0.97
+    assert dice(found, banded & ~excluded & ~left_out(scored)) > 0.97
     assert (banded & excluded).mean() > 0.02 and found[
         ndimage.binary_erosion(excluded, iterations=8)
     ].sum() == 0

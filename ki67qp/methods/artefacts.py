@@ -32,7 +32,8 @@ class Artefacts:
 
     @cached_property
     def _all(self) -> MultiPolygon:
-        return MultiPolygon(areas_in(shapely.union_all(list(self.kinds.values()))))
+        parts = shapely.get_parts(list(self.kinds.values()))
+        return MultiPolygon(areas_in(shapely.disjoint_subset_union_all(parts)))
 
     @property
     def is_empty(self) -> bool:

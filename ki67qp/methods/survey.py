@@ -24,8 +24,6 @@ PICTURE_PIXELS = 2560**2
 FINEST_MPP = 0.5
 # The side of a read in the file's own pixels, which bounds memory where there is no pyramid.
 READ_PX = 2048
-# With less clean tissue than this, what was taken for red ink may be eosin.
-LEAST_CLEAN_UM2 = 3000
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,11 +77,7 @@ def survey_slide(slide: Slide, loop: TileLoop) -> Survey:
     small = reduced(rgb, factor)
     density = blots.densities(small, background)
     pen = blots.pen_mask(density, mpp * factor)
-    stained = cv2.extractChannel(density, 1) > blots.FAINT
-    clear = stained & ~pen
-    enough = np.count_nonzero(clear) * (mpp * factor) ** 2 >= LEAST_CLEAN_UM2
-    at = np.flatnonzero(clear if enough else stained)
-    if looks_like_h_and_e(small.reshape(-1, 3)[at[:: 1 + len(at) // 20_000]], background):
+    if looks_like_h_and_e(small[blots.stained_pixels(density, mpp * factor, pen)], background):
         # Eosin would be counted as positive staining, so nothing is counted.
         nothing = np.zeros_like(tissue)
         return Survey(overview, background, nothing, nothing, flags=("looks like H&E",))

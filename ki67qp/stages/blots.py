@@ -24,6 +24,7 @@ INKS: dict[str, list[tuple[float, ...]]] = {
     "black": [(1, 0, -0.9, 0), (0, 0, 1, -0.45)],
 }
 PEN_WIDTH_UM, PEN_MARGIN_UM = 70, 24
+LEAST_CLEAN_UM2, LEAST_RED_IN_EOSIN = 3000, 0.2
 # A ridge is this dense in red light, and this many times as dense as the tissue around it.
 RIDGE_DENSITY, RIDGE_RATIO = 0.13, 1.7
 # Its least density in red light, for that in blue: of each pixel, and of the whole.
@@ -62,6 +63,22 @@ def pen_mask(density: NDArray[np.uint8], mpp: float) -> Mask:
     ink = np.bitwise_or.reduce([_where(density, sums) for sums in INKS.values()])
     broad = cv2.morphologyEx(cv2.medianBlur(ink, 5), cv2.MORPH_OPEN, _square(PEN_WIDTH_UM, mpp))
     return grown(broad, PEN_MARGIN_UM, mpp)
+
+
+def stained_pixels(
+    density: NDArray[np.uint8], mpp: float, pen: Mask
+) -> tuple[NDArray[np.intp], ...]:
+    """The rows and columns of some of the pixels that show how the tissue is stained.
+
+    If hardly any lie outside `pen`, that may be eosin, which passes less red light than ink does.
+    """
+    red, green, _ = cv2.split(density)
+    at = np.flatnonzero((green > FAINT) & ~pen)
+    if len(at) * mpp**2 < LEAST_CLEAN_UM2:
+        at = np.flatnonzero(green > FAINT)
+        if len(at) and np.median(red.flat[at] / green.flat[at]) < LEAST_RED_IN_EOSIN:
+            at = at[:0]
+    return np.unravel_index(at[:: 1 + len(at) // 20_000], pen.shape)
 
 
 def ridges(density: NDArray[np.uint8], mpp: float, within: Mask) -> list[NDArray[np.intp]]:
