@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import ki67qp
-from ki67qp.results import NEGATIVE, POSITIVE
+from ki67qp.counts import NEGATIVE, POSITIVE
 
 from .measures import accuracy, read_points
 

@@ -23,9 +23,10 @@ from scipy.spatial import KDTree
 
 import ki67qp
 from ki67qp import Dcis, PtmNet
+from ki67qp.counts import Count
+from ki67qp.maps import Heatmap, Picture
 from ki67qp.methods.scene import Scene
 from ki67qp.methods.tumour import Mapper
-from ki67qp.results import Count, Heatmap, Picture
 from onnx_models.training.fields import Field, at
 from onnx_models.training.regions import MPP
 

@@ -18,10 +18,10 @@ import shapely
 import shapely.affinity
 
 import ki67qp
+from ki67qp.maps import Heatmap
 from ki67qp.qupath.project import Project
 from ki67qp.qupath.review import Choice, Review
 from ki67qp.qupath.writeback import WriteBack
-from ki67qp.results import Heatmap
 from tests.projects import new_project, start_qupath
 from tests.test_groovy import Editor
 

@@ -13,12 +13,13 @@ import pandas as pd
 import shapely
 
 import ki67qp
+from ki67qp.counts import NEGATIVE, POSITIVE, Count
 from ki67qp.errors import SlideError
 from ki67qp.geometry import Box, filled
 from ki67qp.methods.loop import TileLoop
 from ki67qp.methods.quality import LIMITS
 from ki67qp.methods.survey import survey_slide
-from ki67qp.results import NEGATIVE, POSITIVE, Count, Result
+from ki67qp.results import Result
 from ki67qp.slides import open_slide
 
 from . import spoilers

@@ -10,7 +10,7 @@ from PIL import Image
 from skimage.io import imread
 
 import ki67qp
-from ki67qp.results import Count
+from ki67qp.counts import Count
 from ki67qp.stages.stains import DAB, HAEMATOXYLIN, dab_density, optical_density, stain_basis
 
 from .measures import read_points

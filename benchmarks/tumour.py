@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 import ki67qp
-from ki67qp.results import NEGATIVE, POSITIVE
+from ki67qp.counts import NEGATIVE, POSITIVE
 from ki67qp.validation.matching import RADIUS_UM
 from onnx_models.training.fields import Field, load_field
 from onnx_models.training.regions import MPP

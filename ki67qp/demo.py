@@ -7,8 +7,8 @@ import numpy as np
 import tifffile
 from numpy.typing import NDArray
 
+from .counts import Count
 from .outputs.ledger import publish, staging_in
-from .results import Count
 from .stages.stains import DAB
 
 MPP = 0.5

@@ -12,22 +12,9 @@ import shapely
 from numpy.typing import NDArray
 from shapely import MultiPolygon
 
-from .counts import ENOUGH_NUCLEI
-from .counts import GRADES as GRADES
-from .counts import IMMUNE as IMMUNE
-from .counts import LEAST_NUCLEI as LEAST_NUCLEI
-from .counts import NEGATIVE as NEGATIVE
-from .counts import NUCLEUS_CLASSES as NUCLEUS_CLASSES
-from .counts import POSITIVE as POSITIVE
-from .counts import STROMA as STROMA
-from .counts import TUMOUR as TUMOUR
-from .counts import Count as Count
+from .counts import ENOUGH_NUCLEI, LEAST_NUCLEI, Count
 from .geometry import ellipse_points, snapped
-from .maps import Band as Band
-from .maps import Colour as Colour
-from .maps import Heatmap as Heatmap
-from .maps import Picture as Picture
-from .maps import Stage as Stage
+from .maps import Heatmap, Picture, Stage
 from .scoring.counted import Circle, Counted, Named
 from .scoring.grades import named_scores
 from .scoring.hotspots import find_hotspots

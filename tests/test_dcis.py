@@ -14,8 +14,8 @@ from benchmarks.annotations import write_annotations
 from benchmarks.measures import dice, filled
 from ki67qp import Dcis
 from ki67qp.adaptation.bias import region_from_markers
+from ki67qp.maps import Heatmap
 from ki67qp.methods import dcis, tumour
-from ki67qp.results import Heatmap
 from ki67qp.stages.stains import dab_density
 from ki67qp.stages.windows import defuzzified
 

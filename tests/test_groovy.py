@@ -17,8 +17,8 @@ from shapely import box, multipoints, set_precision
 
 import ki67qp
 from ki67qp.geometry import snapped
+from ki67qp.maps import Heatmap
 from ki67qp.models import load_model
-from ki67qp.results import Heatmap
 
 from . import projects as qp
 

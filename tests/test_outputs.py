@@ -13,10 +13,11 @@ from scipy.ndimage import center_of_mass
 from shapely.geometry import shape
 
 import ki67qp
+from ki67qp.counts import NEGATIVE, POSITIVE
+from ki67qp.maps import Picture
 from ki67qp.outputs import files
 from ki67qp.outputs.geojson import region_features
 from ki67qp.outputs.overlay import draw_overlay
-from ki67qp.results import NEGATIVE, POSITIVE, Picture
 
 
 @pytest.fixture

@@ -15,12 +15,12 @@ from shapely import box
 import ki67qp
 from ki67qp.demo import draw_slide
 from ki67qp.geometry import Box, snapped
+from ki67qp.maps import Heatmap
 from ki67qp.qupath.data_file import read_data
 from ki67qp.qupath.java import java
 from ki67qp.qupath.project import Project
 from ki67qp.qupath.review import Choice, Review
 from ki67qp.qupath.writeback import WriteBack
-from ki67qp.results import Heatmap
 from ki67qp.slides import open_slide
 
 from . import projects as qp

@@ -18,10 +18,10 @@ from benchmarks.quality import (
     not_counted,
     tumour_centres,
 )
+from ki67qp.counts import Count
 from ki67qp.demo import GLASS, draw_slide
 from ki67qp.methods import sample, survey
 from ki67qp.methods.loop import TileLoop
-from ki67qp.results import Count
 from ki67qp.slides import open_slide
 
 

@@ -8,8 +8,8 @@ import tifffile
 from scipy.spatial import KDTree
 
 import ki67qp
+from ki67qp.counts import IMMUNE, NEGATIVE, POSITIVE, STROMA
 from ki67qp.demo import draw_slide
-from ki67qp.results import IMMUNE, NEGATIVE, POSITIVE, STROMA
 
 
 def centres(result):

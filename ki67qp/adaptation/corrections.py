@@ -5,6 +5,7 @@ import pandas as pd
 import shapely
 from numpy.typing import NDArray
 
+from ..counts import TUMOUR
 from ..errors import ModelError
 from ..geometry import Box
 from ..methods.ptm_net import TISSUE_BELOW
@@ -13,7 +14,6 @@ from ..methods.scene import Scene
 from ..methods.tumour import Mapper
 from ..models import StageModel
 from ..models.editing import exposing
-from ..results import TUMOUR
 from .marks import Marks
 from .samples import BLOCK_PX, Samples, blocks_for
 

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from ..counts import TUMOUR
 from ..models import Model, StageModel
 from ..models.editing import Appender, exposing, proto_of, stamped
-from ..results import TUMOUR
 
 # The most that a correction moves a logit, which keeps its exponential finite.
 MOST_CHANGE = 30

@@ -12,9 +12,9 @@ import shapely
 from numpy.typing import NDArray
 from PIL import Image
 
+from ..counts import TUMOUR
 from ..errors import RegionError
 from ..geometry import areas_in
-from ..results import TUMOUR
 from ..slides.reader import MOST_PIXELS_AT_ONCE, check_jpeg
 from .annotation import Annotation
 from .collection import Annotations, Frame

@@ -48,8 +48,8 @@ def slide_signature(image: Path | Served) -> str | None:
 
 def options_signature(options: Options) -> str:
     """Without those that change no result, and with each model by its content."""
-    default = shipped("default")
-    own = [default] if options.method_name == "default" else sorted(default.parent.glob("*.onnx"))
+    pattern = "default*.onnx" if options.method_name == "default" else "*.onnx"
+    own = sorted(shipped("default").parent.glob(pattern))
     hashes = {name: sha256_of(path) for name, path in options.models.items()}
     bearing = replace(options, threads=None, tile_px=TILE_PX, **hashes)  # type: ignore[arg-type]
     return digest(__version__, bearing, list(map(sha256_of, own)))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from shapely import MultiPolygon
 
 from ..geometry import Box, filled
-from ..results import Band, Stage
+from ..maps import Band, Stage
 from ..stages.cells import Mask, measure_pieces, piece_sums
 from .blocks import Blocks
 from .counting import DECIMALS, classified

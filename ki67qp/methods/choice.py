@@ -27,7 +27,9 @@ def prepare_method(
     """Load and check the models, and refuse an option that would have no effect."""
     check_dab_threshold(dab_threshold)
     detector = (
-        None if nuclei_model is None else Detector(load_stage_model(nuclei_model), dab_threshold)
+        None
+        if nuclei_model is None
+        else Detector(load_stage_model(nuclei_model, device), dab_threshold)
     )
     if detector and (kind := detector.model.spec.kind) != "nuclei":
         raise ModelError(nuclei_model, f"its kind is {kind}, not nuclei", "Give a nucleus detector")
@@ -35,8 +37,8 @@ def prepare_method(
         remedy = "Leave it out, or give it as the tumour model if it is one"
         raise ModelError(model, "only the default method's own stages use a full model", remedy)
     if method == "default":
-        regions = None if tumour_model is None else load_tumour_model(tumour_model)
-        return Default(load_model(model), dab_threshold, regions, detector)
+        regions = None if tumour_model is None else load_tumour_model(tumour_model, device)
+        return Default(load_model(model, device), dab_threshold, regions, detector)
 
     if isinstance(method, str):
         if method not in PAPERS:
@@ -44,7 +46,7 @@ def prepare_method(
         method = PAPERS[method]()
     if dab_threshold is not None and not detector:
         raise Ki67Error("DAB threshold", f"{method.name} sets its own", "Leave it out")
-    return method.with_models(tumour_model, detector)
+    return method.with_models(tumour_model, detector, device)
 
 
 def check_dab_threshold(threshold: float | None) -> None:

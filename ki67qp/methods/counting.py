@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from shapely import MultiPolygon
 
+from ..counts import IMMUNE, NEGATIVE, NUCLEUS_CLASSES, POSITIVE, STROMA
 from ..geometry import Box, locate
-from ..results import IMMUNE, NEGATIVE, NUCLEUS_CLASSES, POSITIVE, STROMA
 from ..slides import View
 from ..stages.nuclei import Columns
 from ..stages.positivity import is_stained, slide_threshold

@@ -12,8 +12,8 @@ from shapely import MultiPolygon
 
 from ..errors import Ki67Error
 from ..geometry import Box, filled, snapped
-from ..models import StageModel, first_voter, shipped
-from ..results import Band, Heatmap, Stage
+from ..maps import Band, Heatmap, Stage
+from ..models import Device, StageModel, first_voter, shipped
 from ..stages.cells import Mask, tidied
 from ..stages.otsu import Channel, histogram, stain_levels
 from ..stages.stains import dab_density
@@ -75,7 +75,7 @@ class Dcis:
             raise Ki67Error("bias", f"{self.bias} is out of range", remedy)
 
     def with_models(
-        self, tumour_model: str | PathLike[str] | None, detector: Detector | None
+        self, tumour_model: str | PathLike[str] | None, detector: Detector | None, device: Device
     ) -> Method:
         if detector and (self.bias or self.as_published):
             raise Ki67Error(
@@ -85,7 +85,7 @@ class Dcis:
             if tumour_model or self.single or self.exact_windows:
                 raise Ki67Error("dcis", "without a mask it runs no tumour model", "Give only one")
             return partial(self._run, None, detector)
-        model = load_tumour_model(tumour_model or shipped("dcis"))
+        model = load_tumour_model(tumour_model or shipped("dcis"), device)
         return partial(self._run, first_voter(model) if self.single else model, detector)
 
     def _run(self, model: StageModel | None, detector: Detector | None, scene: Scene) -> Findings:

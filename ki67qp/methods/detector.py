@@ -7,9 +7,9 @@ import shapely
 from numpy.typing import NDArray
 from shapely import MultiPolygon
 
+from ..counts import NEGATIVE, POSITIVE
 from ..geometry import Box
 from ..models import StageModel
-from ..results import NEGATIVE, POSITIVE
 from ..stages.nuclei import Columns, detect_nuclei
 from .blocks import Blocks
 from .counting import Positivity, classified, inside, owned, table_of

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..geometry import Box
-from ..results import Heatmap
+from ..maps import Heatmap
 from ..slides import BLOCK_PX, Slide
 from ..stages.blots import grown, is_layered, ridges
 from ..stages.cells import Mask

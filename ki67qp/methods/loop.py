@@ -1,6 +1,7 @@
 """The only loop over tiles."""
 
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -17,7 +18,7 @@ T = TypeVar("T")
 # Called with the step's name, the tiles done and the tiles in all.
 Progress = Callable[[str, int, int], None]
 
-TILE_PX = 1024
+TILE_PX = 2048
 MOST_DEFAULT_THREADS = 8
 
 
@@ -33,6 +34,12 @@ class TileLoop:
         if self.tile_px < 1 or (self.threads is not None and self.threads < 1):
             raise ValueError("tile_px and threads must be at least 1")
 
+    @property
+    def cores(self) -> int:
+        """By default those that the process may use, which a cluster's scheduler limits."""
+        allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+        return self.threads or min(allowed or 1, MOST_DEFAULT_THREADS)
+
     def run(
         self,
         step: str,
@@ -44,7 +51,7 @@ class TileLoop:
 
         One thread more than may work at once reads ahead, so no more tiles than that are in memory.
         """
-        threads = self.threads or min(os.cpu_count() or 1, MOST_DEFAULT_THREADS)
+        threads = self.cores
         cores = threading.Semaphore(threads)
 
         def task(tile: Box) -> T:

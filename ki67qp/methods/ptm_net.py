@@ -12,9 +12,10 @@ import scipy  # which loads `spatial` only when it is used
 from numpy.typing import NDArray
 from shapely import MultiPolygon
 
+from ..counts import GRADES, IMMUNE, NEGATIVE, POSITIVE, Count
 from ..geometry import areas_in
-from ..models import StageModel, load_stage_model, shipped
-from ..results import GRADES, IMMUNE, NEGATIVE, POSITIVE, Band, Count, Stage
+from ..maps import Band, Stage
+from ..models import Device, StageModel, load_stage_model, shipped
 from ..stages.cells import Mask, tidied
 from ..stages.clusters import cluster_centres
 from .areas import stained_areas
@@ -57,12 +58,13 @@ class PtmNet:
     exact_windows: bool = False
 
     def with_models(
-        self, tumour_model: str | PathLike[str] | None, detector: Detector | None
+        self, tumour_model: str | PathLike[str] | None, detector: Detector | None, device: Device
     ) -> Method:
-        return partial(self._run, load_tumour_model(tumour_model or shipped("ptm-net")), detector)
+        model = load_tumour_model(tumour_model or shipped("ptm-net"), device)
+        return partial(self._run, model, detector)
 
     def _run(self, model: StageModel, detector: Detector | None, scene: Scene) -> Findings:
-        infi_net = load_stage_model(shipped("infi-net"))
+        infi_net = load_stage_model(shipped("infi-net"), model.session.device)
         mapper = Mapper(model, exact=self.exact_windows, tissue_below=TISSUE_BELOW)
         probability, infiltrate = mapper(scene), replace(mapper, model=infi_net, name=IMMUNE)(scene)
         found = MultiPolygon(probability.above(BANDS[1].level))
@@ -70,7 +72,7 @@ class PtmNet:
         tumour = scene.amend(tidy_regions(areas_in(found.difference(excluded)), scene))
         tumour = scene.artefacts.cut_from(tumour)
 
-        cells = (detector or _cells)(scene, tumour)
+        cells = (detector or partial(_cells, model.session.device))(scene, tumour)
         record = model.session.recorded("model") | infi_net.session.recorded("infiltrate_model")
         return replace(
             cells,
@@ -86,9 +88,9 @@ class PtmNet:
         )
 
 
-def _cells(scene: Scene, tumour: MultiPolygon) -> Findings:
+def _cells(device: Device, scene: Scene, tumour: MultiPolygon) -> Findings:
     """Threshold what PTM-NET's activation maps show of all nuclei, and of those with DAB."""
-    model = load_stage_model(shipped("ptm-net-cells"))
+    model = load_stage_model(shipped("ptm-net-cells"), device)
 
     def segment(rgb: NDArray[np.uint8], within: Mask) -> tuple[Mask, Mask]:
         maps = model.dense(model.prepared(rgb, scene.survey.background))

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import shapely
 
-from ..results import Heatmap
+from ..maps import Heatmap
 from ..stages.faults import reduced
 from .artefacts import Artefacts
 from .scene import Scene

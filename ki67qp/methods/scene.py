@@ -11,7 +11,7 @@ import shapely
 from shapely import MultiPolygon
 
 from ..geometry import Box, filled
-from ..results import Band, Heatmap, Picture, Stage
+from ..maps import Band, Heatmap, Picture, Stage
 from ..slides import BLOCK_PX, Slide
 from ..stages import faults
 from .artefacts import Artefacts, Inspector

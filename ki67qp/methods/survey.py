@@ -11,7 +11,7 @@ from shapely import MultiPolygon
 
 from ..errors import SlideError
 from ..geometry import Box
-from ..results import Heatmap, Picture
+from ..maps import Heatmap, Picture
 from ..slides import BLOCK_PX, Slide
 from ..stages import blots
 from ..stages.faults import reduced

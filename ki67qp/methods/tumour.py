@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 from shapely import MultiPolygon, Polygon
 
+from ..counts import TUMOUR
 from ..errors import ModelError
 from ..geometry import Box, snapped, without_specks
-from ..models import StageModel, load_stage_model
-from ..results import TUMOUR, Heatmap
+from ..maps import Heatmap
+from ..models import Device, StageModel, load_stage_model
 from ..stages.windows import membership, window_means
 from .blocks import Blocks
 from .scene import ROI_MARGIN_UM, Scene
@@ -26,8 +27,8 @@ CELL_UM = 4
 LEAST_REGION_UM2 = 500
 
 
-def load_tumour_model(path: str | PathLike[str]) -> StageModel:
-    model = load_stage_model(path)
+def load_tumour_model(path: str | PathLike[str], device: Device) -> StageModel:
+    model = load_stage_model(path, device)
     if model.spec.kind == "nuclei" or TUMOUR not in model.spec.classes:
         remedy = f"Give a model of the kind windows or map, with a class {TUMOUR}"
         stated = f"its kind is {model.spec.kind}, with the classes {', '.join(model.spec.classes)}"

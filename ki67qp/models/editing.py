@@ -33,7 +33,8 @@ def pruned(session: Session, outputs: tuple[str, ...]) -> Session:
     """The part of a model that gives these outputs. It keeps the hash of the file."""
     inputs = [session.runtime.get_inputs()[0].name]
     part = onnx.utils.Extractor(proto_of(session)).extract_model(inputs, list(outputs))
-    return replace(Session.of(session.path, part.SerializeToString()), sha256=session.sha256)
+    loaded = Session.of(session.path, part.SerializeToString(), session.device)
+    return replace(loaded, sha256=session.sha256)
 
 
 class Appender:

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field, PositiveFloat, field_validator
 
+from ..counts import IMMUNE, STROMA, TUMOUR
 from ..errors import ModelError
-from ..results import IMMUNE, STROMA, TUMOUR
-from .session import REMEDY, Session, normalised, read_model, shipped
+from .session import REMEDY, Device, Session, normalised, read_model, shipped
 
 Maps = dict[str, NDArray[np.float32]]
 MOST_DAB = 3
@@ -74,16 +74,16 @@ class Model:
         return {name: output[0] for name, output in zip(names, outputs, strict=True)}
 
 
-def load_model(path: str | PathLike[str] | None = None) -> Model:
-    """Load and check a model; by default, the shipped one."""
-    path = Path(path or shipped("default"))
-    return model_from(path, read_model(path))
+def load_model(path: str | PathLike[str] | None = None, device: Device = "cpu") -> Model:
+    """Load and check a model; by default the shipped one, in 8 bits unless it is for a GPU."""
+    path = Path(path or shipped("default-int8" if device == "cpu" else "default"))
+    return model_from(path, read_model(path), device)
 
 
 @lru_cache(maxsize=2)
-def model_from(path: Path, content: bytes) -> Model:
+def model_from(path: Path, content: bytes, device: Device = "cpu") -> Model:
     """Load and check the bytes of an ONNX file, which messages call `path`."""
-    session = Session.of(path, content)
+    session = Session.of(path, content, device)
     if "kind" in session.stated:
         remedy = "Give it as the tumour model or the nuclei model"
         raise ModelError(path, "it is a model for one stage, not a full one", remedy)

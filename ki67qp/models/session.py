@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypeVar
@@ -14,12 +16,19 @@ import onnxruntime
 from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel, ValidationError
 
-from ..errors import ModelError
+from ..errors import Ki67Error, ModelError
 
 Spec = TypeVar("Spec", bound=BaseModel)
 
 Device: TypeAlias = Literal["cpu", "cuda", "directml", "coreml"]
 
+# Each device's provider, and the package of onnxruntime that has it.
+PROVIDERS = {
+    "cpu": ("CPUExecutionProvider", "onnxruntime"),
+    "cuda": ("CUDAExecutionProvider", "onnxruntime-gpu, with CUDA and cuDNN,"),
+    "directml": ("DmlExecutionProvider", "onnxruntime-directml, on Windows,"),
+    "coreml": ("CoreMLExecutionProvider", "onnxruntime, on macOS,"),
+}
 KEY = "ki67qp"
 MOST_BYTES = 2 * 10**9  # what one ONNX file can hold
 REMEDY = "Give a model that keeps the contract in docs/models.md"
@@ -27,25 +36,39 @@ REMEDY = "Give a model that keeps the contract in docs/models.md"
 
 @dataclass(frozen=True)
 class Session:
-    """Threads may share it; each call runs on one core."""
+    """Threads may share it; each call runs on one core, or takes its turn on a GPU."""
 
     path: Path
     sha256: str
     runtime: onnxruntime.InferenceSession
+    device: Device = "cpu"
+    _turn: threading.Lock = field(default_factory=threading.Lock)
 
     @classmethod
-    def of(cls, path: Path, content: bytes) -> "Session":
+    def of(cls, path: Path, content: bytes, device: Device = "cpu") -> "Session":
         """Load the bytes of an ONNX file, which messages call `path`."""
+        if device not in PROVIDERS:
+            raise Ki67Error("device", f"{device!r} is not known", f"Give {', '.join(PROVIDERS)}")
+        provider, package = PROVIDERS[device]
+        remedy = f"Install {package} as the only onnxruntime, or use the device cpu"
+        if provider not in onnxruntime.get_available_providers():
+            raise Ki67Error(device, f"this onnxruntime has no {provider}", remedy)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.log_severity_level = 4  # errors are raised, so they need not also be printed
+        options.enable_mem_pattern = False  # DirectML cannot use it, and tiles differ in size
         try:
-            runtime = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+            runtime = onnxruntime.InferenceSession(content, options, [provider], enable_fallback=0)
         except Exception as error:  # onnxruntime's errors have no common base
+            if device != "cpu":
+                cls.of(path, content)
+                raise Ki67Error(device, f"it cannot run {path.name} ({error})", remedy) from error
             raise ModelError(path, f"not a usable ONNX file ({error})", REMEDY) from error
+        if runtime.get_providers()[0] != provider:  # its libraries did not load
+            raise Ki67Error(device, f"{provider} does not start", remedy)
         if len(runtime.get_inputs()) != 1:
             raise ModelError(path, "it must have one input, the image", REMEDY)
-        return cls(path, hashlib.sha256(content).hexdigest(), runtime)
+        return cls(path, hashlib.sha256(content).hexdigest(), runtime, device)
 
     @property
     def stated(self) -> dict[str, Any]:
@@ -64,7 +87,8 @@ class Session:
 
     def run(self, names: Sequence[str], image: NDArray[Any]) -> list[NDArray[np.float32]]:
         try:
-            return self.runtime.run(list(names), {self.runtime.get_inputs()[0].name: image})
+            with nullcontext() if self.device == "cpu" else self._turn:
+                return self.runtime.run(list(names), {self.runtime.get_inputs()[0].name: image})
         except Exception as error:  # onnxruntime's errors have no common base
             raise ModelError(self.path, f"the model does not run ({error})", REMEDY) from error
 

@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import ModelError
-from .session import REMEDY, Session, normalised, read_model
+from .session import REMEDY, Device, Session, normalised, read_model
 from .stage_spec import MOST_SIDE_PX, StageSpec
 
 TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(uint8)": np.uint8}
-BATCH_PIXELS = 512**2
+BATCH_PIXELS, GPU_BATCH_PIXELS = 512**2, 2048**2
 MOST_BATCH = 1024
 # More windows than this along one window's side add time and nothing else.
 MOST_OVERLAP = 32
@@ -152,7 +152,8 @@ class StageModel:
         windows = windows[0, ::stride, ::stride]
         found = np.zeros((*wanted.shape, len(self.spec.classes)), np.float32)
         rows, columns = np.nonzero(wanted)
-        count = self._fixed_batch or max(1, BATCH_PIXELS // side**2)
+        pixels = BATCH_PIXELS if self.session.device == "cpu" else GPU_BATCH_PIXELS
+        count = self._fixed_batch or max(1, pixels // side**2)
         for start in range(0, len(rows), count):
             at = rows[start : start + count], columns[start : start + count]
             found[at] = self._sized(self._probabilities(windows[at]), 1, 1)[:, 0, 0]
@@ -196,14 +197,14 @@ class StageModel:
         return self.each_window(image, np.ones((2, 2), bool)) if windows else self.dense(image)
 
 
-def load_stage_model(path: str | PathLike[str]) -> StageModel:
-    return stage_model_from(Path(path), read_model(path))
+def load_stage_model(path: str | PathLike[str], device: Device = "cpu") -> StageModel:
+    return stage_model_from(Path(path), read_model(path), device)
 
 
 @lru_cache(maxsize=6)
-def stage_model_from(path: Path, content: bytes) -> StageModel:
+def stage_model_from(path: Path, content: bytes, device: Device = "cpu") -> StageModel:
     """Load and check the bytes of an ONNX file, which messages call `path`."""
-    session = Session.of(path, content)
+    session = Session.of(path, content, device)
     if session.stated and "kind" not in session.stated:
         raise ModelError(path, "it states no kind, as only a full model may", REMEDY)
     model = StageModel(session, session.spec(StageSpec))

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field, PositiveFloat, field_validator, model_validator
 
-from ..results import IMMUNE, NEGATIVE, POSITIVE, STROMA, TUMOUR
+from ..counts import IMMUNE, NEGATIVE, POSITIVE, STROMA, TUMOUR
 
 NUCLEUS, BACKGROUND = "Nucleus", "Background"
 DETECTED = (BACKGROUND, NUCLEUS, TUMOUR, POSITIVE, NEGATIVE, IMMUNE, STROMA)

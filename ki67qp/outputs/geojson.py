@@ -11,17 +11,8 @@ from typing import Any
 import orjson
 import shapely
 
-from ..results import (
-    GRADES,
-    IMMUNE,
-    LEAST_NUCLEI,
-    NEGATIVE,
-    POSITIVE,
-    STROMA,
-    TUMOUR,
-    Count,
-    Result,
-)
+from ..counts import GRADES, IMMUNE, LEAST_NUCLEI, NEGATIVE, POSITIVE, STROMA, TUMOUR, Count
+from ..results import Result
 
 Feature = dict[str, Any]
 

@@ -118,4 +118,5 @@ def captioned(
 
 def save_png(picture: Image.Image, path: Path) -> None:
     """OpenCV's default is several times as fast as Pillow's fastest."""
-    path.write_bytes(cv2.imencode(".png", cv2.cvtColor(np.asarray(picture), cv2.COLOR_RGB2BGR))[1])
+    bgr = cv2.cvtColor(np.asarray(picture), cv2.COLOR_RGB2BGR)
+    path.write_bytes(cv2.imencode(".png", bgr)[1].tobytes())

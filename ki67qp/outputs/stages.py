@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from ..results import Result, Stage
+from ..maps import Stage
+from ..results import Result
 from .sheet import captioned
 
 PANEL_PX, GAP_PX, OPACITY = 900, 16, 0.6

@@ -10,8 +10,10 @@ import pandas as pd
 import shapely
 import simplejpeg
 
+from ..counts import NUCLEUS_CLASSES
 from ..errors import OutputError
-from ..results import NUCLEUS_CLASSES, Heatmap, Picture, Result
+from ..maps import Heatmap, Picture
+from ..results import Result
 
 
 def store(result: Result, settings: dict[str, Any], path: Path) -> None:

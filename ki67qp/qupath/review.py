@@ -21,10 +21,11 @@ from ..annotations.ownership import (
     on_grid,
     shape_signature,
 )
+from ..counts import IMMUNE, LEAST_NUCLEI, NEGATIVE, POSITIVE, STROMA
 from ..errors import Ki67Error, RegionError
 from ..geometry import Box, areas_in, covers, locate, snapped
 from ..methods.ptm_net import marked_circles
-from ..results import IMMUNE, LEAST_NUCLEI, NEGATIVE, POSITIVE, STROMA, Result
+from ..results import Result
 from .objects import Snapshot
 
 # A corrected nucleus stands for the one found within this distance.

@@ -3,8 +3,8 @@
 from itertools import groupby
 from typing import Any
 
+from ..counts import Count
 from ..outputs.tables import Rows
-from ..results import Count
 from .writeback import WriteBack
 
 

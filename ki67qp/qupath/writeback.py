@@ -25,9 +25,10 @@ from ..annotations.ownership import (
     shape_signature,
     signature,
 )
+from ..counts import LEAST_NUCLEI, TUMOUR, Count
 from ..geometry import areas_in, locate
 from ..outputs.geojson import ARTEFACT, CIRCLES, FIELD, HOTSPOT, ROI_CLASS, count_measurements
-from ..results import LEAST_NUCLEI, TUMOUR, Count, Result
+from ..results import Result
 from ..scoring.counted import Circle
 from .objects import MEASURED, Changes, New, NewDetection
 from .review import Review

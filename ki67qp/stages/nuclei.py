@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from ..counts import IMMUNE, NEGATIVE, POSITIVE, STROMA, TUMOUR
 from ..geometry import ellipse_points
 from ..models import Maps, ModelSpec, StageModel
 from ..models.stage_spec import BACKGROUND, DETECTED
-from ..results import IMMUNE, NEGATIVE, POSITIVE, STROMA, TUMOUR
 from .stains import dab_density
 
 Columns = dict[str, NDArray[Any]]

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from shapely import MultiPolygon, Polygon
 
 from ..geometry import areas_in
-from ..results import Heatmap
+from ..maps import Heatmap
 
 
 def window_means(rgb: NDArray[np.uint8], window_px: int, stride_px: int) -> NDArray[np.float64]:

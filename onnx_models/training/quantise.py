@@ -96,7 +96,7 @@ def _regroup(graph: onnx.GraphProto) -> None:
 
 
 def _take_bytes(graph: onnx.GraphProto) -> None:
-    """Replace the step that turns the input into bytes with one that takes RGB bytes as they are."""
+    """In place of the step that turns the input into bytes, take RGB bytes as they are."""
     [place] = (number for number, node in enumerate(graph.node) if "image" in node.input)
     [quantised] = graph.node.pop(place).output
     graph.initializer.append(
