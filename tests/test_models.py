@@ -5,6 +5,7 @@ import onnx
 import pytest
 
 import ki67qp
+from benchmarks.quality import left_out
 from ki67qp.models import load_model, shipped
 
 GLASS = np.float32([243, 242, 241])
@@ -61,7 +62,10 @@ def test_the_stated_classes_and_pixel_size_are_used(altered, field, result):
     assert swapped.negative < 0.1 * result.negative
     assert swapped.provenance["model_sha256"] != result.provenance["model_sha256"]
     coarser = ki67qp.score(field, mpp=1, model=altered(mpp=1))
-    assert len(coarser.nuclei) == pytest.approx(len(result.nuclei), rel=0.02)
+    # The quality checks go by µm, and take some nests of such huge nuclei for folds.
+    x, y = result.nuclei[["x", "y"]].to_numpy(int).T
+    kept = ~left_out(coarser)[y, x]
+    assert kept.sum() > 200 and len(coarser.nuclei) == pytest.approx(kept.sum(), rel=0.02)
 
 
 def test_a_model_that_states_no_dab_share_makes_its_own_call(altered, field):

@@ -24,7 +24,9 @@ INKS: dict[str, list[tuple[float, ...]]] = {
     "black": [(1, 0, -0.9, 0), (0, 0, 1, -0.45)],
 }
 PEN_WIDTH_UM, PEN_MARGIN_UM = 70, 24
-LEAST_CLEAN_UM2, LEAST_RED_IN_EOSIN = 3000, 0.2
+LEAST_CLEAN_UM2 = 3000
+# For its density in green light, red ink has less than this in red, and more than this in blue.
+INK_RED, INK_BLUE = 0.2, 0.6
 # A ridge is this dense in red light, and this many times as dense as the tissue around it.
 RIDGE_DENSITY, RIDGE_RATIO = 0.13, 1.7
 # Its least density in red light, for that in blue: of each pixel, and of the whole.
@@ -70,13 +72,14 @@ def stained_pixels(
 ) -> tuple[NDArray[np.intp], ...]:
     """The rows and columns of some of the pixels that show how the tissue is stained.
 
-    If hardly any lie outside `pen`, that may be eosin, which passes less red light than ink does.
+    If hardly any lie outside `pen`, that is taken for eosin, unless it is as purely red as ink.
     """
-    red, green, _ = cv2.split(density)
+    green = density[..., 1]
     at = np.flatnonzero((green > FAINT) & ~pen)
     if len(at) * mpp**2 < LEAST_CLEAN_UM2:
         at = np.flatnonzero(green > FAINT)
-        if len(at) and np.median(red.flat[at] / green.flat[at]) < LEAST_RED_IN_EOSIN:
+        in_red, in_green, in_blue = density.reshape(-1, 3)[at].sum(axis=0)
+        if in_red < INK_RED * in_green and in_blue > INK_BLUE * in_green:
             at = at[:0]
     return np.unravel_index(at[:: 1 + len(at) // 20_000], pen.shape)
 
