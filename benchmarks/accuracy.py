@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from .adaptation import on_bcss, on_shidc
-from .index import FOLDS, index_accuracy
+from .index import FOLDS, eight_bits, index_accuracy
 from .stability import index_changes, scanners
 from .tumour import tumour_accuracy
 
@@ -26,6 +26,7 @@ def main() -> None:
         print(title, table.round(3).to_string(), "", sep="\n", flush=True)
 
     show("Index and nuclei", index_accuracy(shared, args.folds))
+    show("MAE in floats and in 8 bits", eight_bits(shared, args.folds))
     tumour = {name: tumour_accuracy(shared, name, model) for name in ("brca-m2c", "bcss")}
     show("Tumour in re-stained H&E", pd.DataFrame(tumour))
     show("Two scanners", scanners(shared, model))

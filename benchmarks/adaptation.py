@@ -63,7 +63,7 @@ def on_shidc(shared: Path, folds: Path = FOLDS) -> dict[str, float]:
                 )
                 for f in fields[halves != half].itertuples()
             ]
-            model = folds / "without-shidc.onnx"
+            model = folds / "without-shidc-int8.onnx"
             model = ki67qp.adapt(pairs, Path(folder, "a.onnx"), mpp=mpp, model=model).path or model
             for f in fields[halves == half].itertuples():
                 nuclei = ki67qp.score(data / f.image, mpp=mpp, model=model).nuclei

@@ -6,11 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 
 import ki67qp
-from ki67qp.counts import NEGATIVE, POSITIVE
+from ki67qp.counts import NEGATIVE, POSITIVE, Count
+from onnx_models.training.quantise import eight_bit_path
 
-from .measures import accuracy, read_points
+from .measures import LEAST_LABELS, accuracy, read_points
 
 FOLDS = Path(__file__).parent / "folds"
 
@@ -24,7 +26,8 @@ def index_accuracy(shared: Path, folds: Path = FOLDS) -> pd.DataFrame:
     @cache
     def scored(kind: str, image: str, mpp: float) -> pd.DataFrame:
         [model] = (name for name, unseen in held_out.items() if kind in name and image in unseen)
-        return ki67qp.score(data / image, mpp=mpp, model=folds / model).nuclei
+        path = eight_bit_path(folds / model)
+        return ki67qp.score(data / image, mpp=mpp, model=path).nuclei
 
     def every_nucleus(field: pd.Series) -> pd.DataFrame:
         nuclei = scored("without", field.image, field.mpp)
@@ -49,3 +52,29 @@ def index_accuracy(shared: Path, folds: Path = FOLDS) -> pd.DataFrame:
         for way, find in finders.items()
     }
     return pd.DataFrame(rows).T
+
+
+def eight_bits(shared: Path, folds: Path = FOLDS) -> pd.DataFrame:
+    """The MAE on `bcdata` in floats and in 8 bits, for each way to turn and mirror its fields.
+
+    One nucleus is nearly a point in these small fields, so a single figure is noisy.
+    """
+    manifest = pd.read_csv(shared / "data/manifest.csv").query("set == 'bcdata'")
+    held_out, errors = json.loads((folds / "held_out.json").read_text()), []
+    for model, unseen in held_out.items():
+        for field in manifest[manifest["image"].isin(unseen)].itertuples():
+            rgb = np.asarray(Image.open(shared / "data" / field.image).convert("RGB"))
+            if (true := Count.of(read_points(shared / "data" / field.labels))).total < LEAST_LABELS:
+                continue
+            for bits, path in {
+                "floats": folds / model,
+                "8 bits": eight_bit_path(folds / model),
+            }.items():
+                for turn in range(8):
+                    turned = np.rot90(rgb if turn < 4 else rgb[::-1], turn)
+                    index = ki67qp.score(turned, mpp=field.mpp, model=path).index_percent
+                    way = "cross-validated" if "fold" in model else "set left out"
+                    errors.append((way, bits, turn, abs(index - true.percent)))
+    table = pd.DataFrame(errors, columns=["way", "bits", "turn", "error"])
+    table = table.pivot_table("error", ["way", "bits"], "turn")
+    return table.assign(mean=table.mean(axis=1))

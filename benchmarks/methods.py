@@ -86,7 +86,7 @@ def index_errors(shared: Path, name: str, options: dict[str, Any]) -> dict[str, 
 
     def scored(number: int) -> tuple[pd.DataFrame, pd.DataFrame, float]:
         image, mpp, points = fields[number]
-        own = options or {"model": FOLDS / f"without-{name}.onnx"}
+        own = options or {"model": FOLDS / f"without-{name}-int8.onnx"}
         if (method := own.get("method")) and getattr(method, "bias", None):
             bias = _bias(shared, name, number % CHUNKS, method.as_published)
             own = own | {"method": replace(method, bias=bias)}

@@ -23,9 +23,8 @@ from ki67qp.qupath.project import Project
 from ki67qp.qupath.review import Choice, Review
 from ki67qp.qupath.writeback import WriteBack
 from tests.projects import new_project, start_qupath
-from tests.test_groovy import Editor
 
-from .speed import FIELD_PX, time_command, write_mosaic
+from .mosaic import FIELD_PX, write_mosaic
 
 
 def write_back(folder: Path, slide: Path, count: int) -> str:
@@ -58,41 +57,15 @@ def write_back(folder: Path, slide: Path, count: int) -> str:
     return f"{count:,} nuclei: written and saved in {seconds[0]}; read and replaced in {seconds[1]}"
 
 
-def interfaces(folder: Path, slide: Path) -> str:
-    start_qupath()
-    project, times = new_project(folder, slide), {}
-    for name, arguments in {
-        "score": ["score"],
-        "score, all nuclei": ["score", "--nuclei", "all"],
-        "rescore, all nuclei": ["rescore"],
-    }.items():
-        times[name] = time_command(*arguments, project)[0]
-    editor = Editor(new_project(folder / "other", slide), ki67qp.install_scripts(folder))
-    for name, arguments in {
-        "score script": ["score_image"],
-        "score script, all nuclei": ["score_image", "--nuclei", "all"],
-        "rescore script, all nuclei": ["rescore"],
-    }.items():
-        start = time.perf_counter()
-        editor.run(*arguments)
-        times[name] = time.perf_counter() - start
-    return f"{slide.stem}: " + "; ".join(f"{name} {value:.1f} s" for name, value in times.items())
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shared", type=Path, default=Path("../shared"))
     shared = parser.parse_args().shared
     with tempfile.TemporaryDirectory() as name:
-        small, large = (Path(name, f"{fields * FIELD_PX}.tif") for fields in (1, 8))
-        write_mosaic(shared, small, 1, 1, 1)
-        write_mosaic(shared, large, 8, 1, 8)
-        jobs = [(write_back, small, 100_000), (write_back, small, 1_000_000)]
-        for number, (job, *arguments) in enumerate(
-            [*jobs, (interfaces, small), (interfaces, large)]
-        ):
+        field = write_mosaic(shared, Path(name, "field.tif"), (FIELD_PX, FIELD_PX))
+        for count in (100_000, 1_000_000):
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                print(pool.submit(job, Path(name, str(number)), *arguments).result(), flush=True)
+                print(pool.submit(write_back, Path(name, str(count)), field, count).result())
 
 
 if __name__ == "__main__":

@@ -17,7 +17,8 @@ from ki67qp import Dcis, PtmNet
 
 from .measures import dice
 from .methods import remembered_windows, variants
-from .speed import FIELD_PX, MPP, time_command, write_mosaic
+from .mosaic import FIELD_PX, MPP, write_mosaic
+from .speed import time_command
 
 MOSAIC = 2
 
@@ -61,7 +62,7 @@ def main() -> None:
     area_mm2 = (MOSAIC * FIELD_PX * MPP / 1000) ** 2
     with tempfile.TemporaryDirectory() as folder:
         slide, out = Path(folder, "mosaic.tif"), Path(folder, "out")
-        write_mosaic(args.shared, slide, MOSAIC, 1, MOSAIC)
+        write_mosaic(args.shared, slide, (MOSAIC * FIELD_PX,) * 2)
         for method in ("dcis", "ptm-net"):
             seconds, memory = time_command("score", slide, "--out", out, "--method", method)
             print(

@@ -108,16 +108,18 @@ def draw_slide(
     return light.clip(0, 255).astype(np.uint8), Count(int(positive.sum()), int((~positive).sum()))
 
 
-def write_demo_slide(folder: Path) -> tuple[Path, Count]:
-    """Save the synthetic slide in `folder`, as an OME-TIFF that QuPath also opens."""
-    rgb, drawn = draw_slide()
+def write_demo_slide(
+    folder: Path, name: str = NAME, width: int = 2400, seed: int = 67
+) -> tuple[Path, Count]:
+    """Save a synthetic slide in `folder`, as an OME-TIFF that QuPath also opens."""
+    rgb, drawn = draw_slide(width, width * 17 // 24, seed)
     with staging_in(folder) as staging:
         tifffile.imwrite(
-            staging / NAME,
+            staging / name,
             rgb,
             tile=(256, 256),
             compression="zlib",
             metadata={"Name": "Synthetic slide", "PhysicalSizeX": MPP, "PhysicalSizeY": MPP},
         )
         publish(staging, folder)
-    return folder / NAME, drawn
+    return folder / name, drawn

@@ -3,7 +3,7 @@
 Coordinates are continuous, as in QuPath: pixel (0, 0) spans 0 to 1 and has its centre at 0.5.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import contourpy
@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 import shapely
 from numpy.typing import ArrayLike, NDArray
-from shapely import LinearRing, MultiPolygon, Polygon
+from shapely import LinearRing, Polygon
 
 # QuPath snaps coordinates to this grid on import, so shapes must be valid on it.
 PRECISION_PX = 0.01
@@ -79,23 +79,13 @@ def areas_in(shapes: ArrayLike) -> list[Polygon]:
     parts = shapely.get_parts(shapes)
     broken = ~shapely.is_valid(parts)  # repair is slow for a polygon with many holes
     parts[broken] = shapely.make_valid(parts[broken], method="structure", keep_collapsed=False)
-    parts = shapely.get_parts(shapely.get_parts(parts))
+    return parts_of(parts)
+
+
+def parts_of(shapes: ArrayLike) -> list[Polygon]:
+    """The polygons among the parts of shapes that are known to be valid."""
+    parts = shapely.get_parts(shapely.get_parts(np.asarray(shapes, object)))
     return [part for part in parts if isinstance(part, Polygon) and not part.is_empty]
-
-
-def without_specks(polygons: Iterable[Polygon], least_area: float) -> list[Polygon]:
-    """Drop the polygons, and fill the holes, that are smaller than `least_area`."""
-    return [
-        Polygon(p.exterior, [hole for hole in p.interiors if Polygon(hole).area >= least_area])
-        for p in polygons
-        if Polygon(p.exterior).area >= least_area
-    ]
-
-
-def snapped(polygons: Sequence[Polygon], within: shapely.Geometry) -> MultiPolygon:
-    """Clip disjoint polygons, snap them to QuPath's grid, and put them in a fixed order."""
-    clipped = MultiPolygon(areas_in(shapely.intersection(MultiPolygon(polygons), within)))
-    return MultiPolygon(areas_in(shapely.set_precision(clipped, PRECISION_PX))).normalize()
 
 
 def covers(area: shapely.Geometry, part: shapely.Geometry) -> bool:

@@ -8,9 +8,10 @@ import numpy as np
 from shapely import MultiPolygon
 
 from .annotations import RoiLike
+from .clipping import snapped
 from .counts import NEGATIVE, POSITIVE
 from .errors import Ki67Error, RegionError
-from .geometry import Box, areas_in, covers, locate, snapped
+from .geometry import Box, areas_in, covers, locate
 from .methods.choice import check_dab_threshold
 from .methods.ptm_net import marked_circles
 from .reading import frame_of

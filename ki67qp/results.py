@@ -12,8 +12,9 @@ import shapely
 from numpy.typing import NDArray
 from shapely import MultiPolygon
 
+from .clipping import snapped
 from .counts import ENOUGH_NUCLEI, LEAST_NUCLEI, Count
-from .geometry import ellipse_points, snapped
+from .geometry import ellipse_points
 from .maps import Heatmap, Picture, Stage
 from .scoring.counted import Circle, Counted, Named
 from .scoring.grades import named_scores

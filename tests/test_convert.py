@@ -23,7 +23,7 @@ from .test_cli import run
 def test_the_command_lists_classes_and_what_it_left_out(write, tmp_path):
     path = write(aperio(layer(region(), region(Type=9)), layer(region([(1, 1)], Type=5), Id=2)))
     out = tmp_path / "out.geojson"
-    options = "--class", "1=tumour", "--class", "7=Stroma", "--offset", "-5", "5", "--scale", "2"
+    options = "--class", "1=tumour", "--class", "7=Stroma", "--offset-px", "-5", "5", "--scale", "2"
     assert run("convert", path, out, *options).stdout.splitlines() == [
         "Tumor: 1 region",
         "unclassified (layer 2, #ff0000): 1 point",

@@ -118,7 +118,7 @@ def test_only_positive_marks_give_no_index(result, marks, tmp_path):
 @pytest.mark.parametrize(
     ("scale", "offset", "message"),
     [
-        (1, (-40, 30), r"--offset 4\d -[23]\d|--offset 3\d -[23]\d"),
+        (1, (-40, 30), r"--offset-px 4\d -[23]\d|--offset-px 3\d -[23]\d"),
         (0.5, (0, 0), "--scale 2 "),
         (0.25, (0, 0), "--scale 4 "),
         (1, (2000, 0), "outside the image"),

@@ -1,10 +1,12 @@
+import cv2
 import numpy as np
 import pytest
 import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ki67qp.geometry import Box, areas_in, locate, polygons_above, snapped, without_specks
+from ki67qp.clipping import joined, snapped, without_specks
+from ki67qp.geometry import Box, areas_in, locate, polygons_above
 
 corners, sides, seeds = st.integers(-40, 40), st.integers(1, 50), st.integers(0, 10**6)
 boxes = st.builds(lambda x, y, w, h: Box(x, y, x + w, y + h), corners, corners, sides, sides)
@@ -53,6 +55,24 @@ def test_locate_agrees_with_shapely(seed):
     found = locate(polygons, x, y)
     for index, polygon in enumerate(polygons):
         assert np.array_equal(found == index, shapely.intersects_xy(polygon, x, y))
+
+
+@given(seeds, st.integers(5, 40))
+def test_joining_and_clipping_equal_shapelys(seed, side):
+    rng, whole = np.random.default_rng(seed), Box(0, 0, 70, 60)
+    values = cv2.blur(rng.random((62, 72)), (2, 2)) + rng.uniform(-0.2, 0.2)
+    cores = list(whole.tiles(side))
+
+    def outlined(box):
+        found = polygons_above(values[box.grown(1).slices(whole.grown(1))], 0.5, box.grown(1))
+        return areas_in(shapely.transform(found, lambda points: (points * 7).round(2)))
+
+    pieces = [piece for core in cores for piece in outlined(core)]
+    union = joined(pieces, shapely.box(*np.transpose(cores) * 7), 7)
+    discs = shapely.buffer(shapely.points(rng.uniform(0, 450, (5, 2))), [200, 90, 40, 9, 3])
+    within = shapely.union_all(discs[:2]) - shapely.union_all(discs[2:])
+    found, expected = snapped(union, within), shapely.union_all(pieces) & within
+    assert found.is_valid and (found ^ expected).area < 0.005 * within.length
 
 
 def test_specks_go_and_large_holes_stay():

@@ -16,7 +16,7 @@ from scipy import ndimage
 from shapely import box, multipoints, set_precision
 
 import ki67qp
-from ki67qp.geometry import snapped
+from ki67qp.clipping import snapped
 from ki67qp.maps import Heatmap
 from ki67qp.models import load_model
 

@@ -13,8 +13,9 @@ from scipy import ndimage
 from shapely import box
 
 import ki67qp
+from ki67qp.clipping import snapped
 from ki67qp.demo import draw_slide
-from ki67qp.geometry import Box, snapped
+from ki67qp.geometry import Box
 from ki67qp.maps import Heatmap
 from ki67qp.qupath.data_file import read_data
 from ki67qp.qupath.java import java

@@ -9,7 +9,7 @@ import shapely
 
 import ki67qp
 from ki67qp.geometry import Box
-from ki67qp.methods import survey
+from ki67qp.methods import sample, survey
 from ki67qp.methods.loop import TileLoop
 
 LAYOUTS = [(96, 1), (200, 4), (256, 2), (528, 3)]
@@ -72,6 +72,7 @@ def test_a_failure_stops_the_loop():
 def test_memory_does_not_follow_the_pixels(save_tiff, field, monkeypatch, layout):
     monkeypatch.setattr(survey, "PICTURE_PIXELS", 500**2)
     monkeypatch.setattr(survey, "READ_PX", 512)
+    monkeypatch.setattr(sample, "SAMPLE_BLOCKS", 16)
     fine, peaks = cv2.resize(field, None, fx=2, fy=2), []
     for copies in (2, 10):
         rgb = np.tile(fine, (copies, 1, 1))

@@ -6,8 +6,9 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
+from ..clipping import snapped
 from ..errors import RegionError
-from ..geometry import areas_in, snapped
+from ..geometry import areas_in
 from ..methods.dcis import Dcis
 from ..methods.loop import Progress, TileLoop
 from .annotated import Pairs, checked_pairs, marked_scenes

@@ -116,7 +116,7 @@ def adapt(
         network = with_features(load_model(model))
         images = [sample(*marked, network, MOST_BLOCKS // len(pairs)) for marked in scenes]
     elif method == PtmNet.name:
-        network = with_last_layer(load_tumour_model(model or shipped(method)))
+        network = with_last_layer(load_tumour_model(model or shipped(method), "cpu"))
         images = [sample_windows(*marked, network, MOST_BLOCKS // len(pairs)) for marked in scenes]
     else:
         remedy = "Give default or ptm-net; dcis is fitted to a lab by `ki67qp calibrate`"

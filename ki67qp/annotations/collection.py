@@ -19,7 +19,7 @@ MARGIN_PX = 1
 MOST_SHARE_OUTSIDE = 0.5
 MPP_TOLERANCE = 0.02
 MISSING_CORE = "the core is marked as missing"
-_OWN_PIXELS = "Give annotations drawn on this image, or convert them with --offset and --scale"
+_OWN_PIXELS = "Give annotations drawn on this image, or convert them with --offset-px and --scale"
 
 
 class Frame(NamedTuple):

@@ -7,8 +7,9 @@ from typing import TypeAlias
 import shapely
 from shapely import MultiPolygon, Polygon
 
+from ..clipping import snapped
 from ..errors import RegionError
-from ..geometry import Box, areas_in, snapped
+from ..geometry import Box, areas_in
 from .annotation import checked_shape
 from .classes import IGNORE, class_parts
 from .collection import Annotations

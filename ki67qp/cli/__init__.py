@@ -1,5 +1,7 @@
 """The command line: parses options and prints."""
 
+import atexit
+import gc
 from typing import Annotated
 
 import typer
@@ -32,3 +34,4 @@ def main(
 ) -> None:
     """Score Ki-67 on stained tumour slides. Research use only."""
     quiet_libraries()
+    atexit.register(gc.freeze)  # a last collection would take a tenth of a small image's time

@@ -22,7 +22,7 @@ Classes = Annotated[
 Offset = Annotated[
     tuple[float, float],
     typer.Option(
-        "--offset", metavar="X Y", help="Pixels to add to the annotations, after --scale."
+        "--offset-px", metavar="X Y", help="Pixels to add to the annotations, after --scale."
     ),
 ]
 Scale = Annotated[

@@ -13,7 +13,8 @@ import shapely
 from numpy.typing import NDArray
 from shapely import MultiPolygon
 
-from ..geometry import Box, areas_in, filled, locate, snapped
+from ..clipping import snapped
+from ..geometry import Box, areas_in, filled, locate
 from ..slides import View
 from ..stages.cells import Mask
 from ..stages.faults import DETAIL_PX, REACH_PX, SPECK_PX, detail, focus, pigment_cells, reduced
@@ -50,9 +51,11 @@ class Artefacts:
         return filled(self._all, box, scale)
 
     def cut_from(self, area: MultiPolygon) -> MultiPolygon:
-        if self.is_empty:
-            return area
-        return snapped(areas_in(area.difference(self._all)), shapely.envelope(area))
+        return area if self.is_empty else snapped(area.geoms, self.around(area.envelope))
+
+    def around(self, limit: shapely.Geometry) -> shapely.Geometry:
+        """What they leave of `limit`."""
+        return limit if self.is_empty else limit.difference(self._all)
 
     def within(self, limit: MultiPolygon) -> dict[str, MultiPolygon]:
         """The kinds with area in `limit`. What two share goes to the first."""

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from shapely import MultiPolygon
 
+from ..clipping import snapped
 from ..errors import Ki67Error
-from ..geometry import Box, filled, snapped
+from ..geometry import Box, filled
 from ..maps import Band, Heatmap, Stage
 from ..models import Device, StageModel, first_voter, shipped
 from ..stages.cells import Mask, tidied

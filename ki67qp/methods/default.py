@@ -5,11 +5,10 @@ from itertools import chain
 
 import numpy as np
 import pandas as pd
-import shapely
 from numpy.typing import NDArray
 from shapely import MultiPolygon, Polygon
 
-from ..geometry import Box, areas_in
+from ..geometry import Box
 from ..models import Model, StageModel
 from ..stages.faults import REACH_PX
 from ..stages.nuclei import Columns
@@ -39,7 +38,7 @@ class Default:
         else:
             record |= self.tumour_model.session.recorded("tumour_model")
             heatmap = Mapper(self.tumour_model)(scene)
-            tumour = scene.artefacts.cut_from(tidy_regions(heatmap.above(0.5), scene))
+            tumour = tidy_regions(heatmap.above(0.5), scene, scene.artefacts)
             found = (self.detector or self._by_network)(scene, tumour)
         return replace(found, record=record | found.record, tumour_map=heatmap)
 
@@ -60,8 +59,7 @@ class Default:
         artefacts = inspector.joined(chain(*faults)) if inspects else scene.artefacts
         tumour = given
         if tumour is None:
-            pieces = areas_in(shapely.disjoint_subset_union_all(list(chain(*regions))))
-            tumour = artefacts.cut_from(tidy_regions(pieces, scene))
+            tumour = tidy_regions(tiler.joined(cores, list(chain(*regions))), scene, artefacts)
         nuclei = table_of(tiles)
         if self.dab_threshold is None:
             positivity = positivity_of(tiler, scene, nuclei if scene.roi is None else None)

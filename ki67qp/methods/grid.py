@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import cv2
+import numpy as np
 import shapely
 
 from ..geometry import Box
@@ -36,6 +38,16 @@ class Grid:
 
         tiles = list(Box.around(near, 1 / scale, self.anchor).tiles(self.side))
         return [tile for tile in tiles if wanted(tile)] or tiles[:1]
+
+    def trimmed(self, tile: Box, reach: int) -> Box:
+        """Without the rows and columns that have no tissue within `reach`."""
+        ratio, tissue = self.view.downsample / self.survey.overview.downsample, self.survey.tissue
+        cells = Box.around(tile.grown(reach), ratio).overlap(Box(0, 0, *tissue.shape[::-1]))
+        x, y, width, height = cv2.boundingRect(tissue[cells.slices()].astype(np.uint8))
+        # A cell more on each side, as the last of the overview stands for what lies beyond it.
+        held = np.add([x - 1, y - 1, x + width + 1, y + height + 1], cells[:2] * 2) / ratio
+        part = Box.around(held + reach * np.array([-1, -1, 1, 1]), 1, self.anchor).overlap(tile)
+        return part if part.width and part.height else tile
 
 
 def widened(box: Box, by: tuple[int, int]) -> Box:

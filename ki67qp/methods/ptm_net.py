@@ -69,8 +69,8 @@ class PtmNet:
         probability, infiltrate = mapper(scene), replace(mapper, model=infi_net, name=IMMUNE)(scene)
         found = MultiPolygon(probability.above(BANDS[1].level))
         excluded = MultiPolygon(infiltrate.above(INFILTRATE.level))
-        tumour = scene.amend(tidy_regions(areas_in(found.difference(excluded)), scene))
-        tumour = scene.artefacts.cut_from(tumour)
+        tumour = tidy_regions(areas_in(found.difference(excluded)), scene, scene.artefacts)
+        tumour = scene.artefacts.cut_from(scene.amend(tumour))
 
         cells = (detector or partial(_cells, model.session.device))(scene, tumour)
         record = model.session.recorded("model") | infi_net.session.recorded("infiltrate_model")

@@ -13,6 +13,7 @@ import shapely
 from numpy.typing import NDArray
 from shapely import Polygon
 
+from ..clipping import joined
 from ..geometry import Box, areas_in, polygons_above
 from ..models import Maps, Model
 from ..slides import View
@@ -56,7 +57,8 @@ class Tiler:
     def cores(self, limit: shapely.Geometry, margin_um: float, tile_px: int) -> list[Box]:
         """The tiles with tissue near `limit`. There is always one, so the table has columns."""
         grid = Grid(self.view, self.survey, self._aligned(tile_px), self.model.spec.align_px)
-        return grid.near(limit, margin_um, (REACH_PX, REACH_PX))
+        tiles = grid.near(limit, margin_um, (REACH_PX, REACH_PX))
+        return [grid.trimmed(tile, REACH_PX) for tile in tiles]
 
     def read(self, core: Box) -> NDArray[np.uint8]:
         return self.view.read(self.window(core), self.survey.background.round())
@@ -69,6 +71,10 @@ class Tiler:
     def nuclei(self, core: Box, rgb: NDArray[np.uint8], maps: Maps) -> Columns:
         nuclei = measure_nuclei(rgb, self.survey.background, maps, self.model.spec)
         return owned(nuclei, core, self.window(core), self.view, self.survey, self.sample)
+
+    def joined(self, cores: list[Box], pieces: list[Polygon]) -> list[Polygon]:
+        scale = self.view.downsample
+        return joined(pieces, shapely.box(*np.transpose(cores) * scale), CELL_PX * scale)
 
     def _regions(self, core: Box, probability: NDArray[np.float32]) -> list[Polygon]:
         window = Box.around(self.window(core), 1 / CELL_PX)

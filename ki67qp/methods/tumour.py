@@ -10,12 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 from shapely import MultiPolygon, Polygon
 
+from ..clipping import snapped, without_specks
 from ..counts import TUMOUR
 from ..errors import ModelError
-from ..geometry import Box, snapped, without_specks
+from ..geometry import Box
 from ..maps import Heatmap
 from ..models import Device, StageModel, load_stage_model
 from ..stages.windows import membership, window_means
+from .artefacts import Artefacts
 from .blocks import Blocks
 from .scene import ROI_MARGIN_UM, Scene
 
@@ -36,9 +38,10 @@ def load_tumour_model(path: str | PathLike[str], device: Device) -> StageModel:
     return model
 
 
-def tidy_regions(polygons: list[Polygon], scene: Scene) -> MultiPolygon:
+def tidy_regions(polygons: list[Polygon], scene: Scene, artefacts: Artefacts) -> MultiPolygon:
     """Drop the specks, and clip to what is scored."""
-    return snapped(without_specks(polygons, LEAST_REGION_UM2 / scene.slide.mpp**2), scene.limit)
+    large = without_specks(polygons, LEAST_REGION_UM2 / scene.slide.mpp**2)
+    return snapped(large, artefacts.around(scene.limit))
 
 
 @dataclass(frozen=True)

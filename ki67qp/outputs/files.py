@@ -1,6 +1,7 @@
 """The files of one image."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -35,21 +36,29 @@ def write_files(
     stored: tuple[Result, dict[str, Any]],
 ) -> None:
     """`slide` gives the report's close-ups. `stored` is the model's own result and its settings."""
-    store(*stored, folder / STORED)
-    save_png(draw_overlay(result), folder / OVERLAY)
-    stages = draw_stages(result) if result.stages else None
-    if stages:
-        save_png(stages, folder / STAGES)
-    page = report_html(result, slide, stages)
-    (folder / REPORT).write_text(page, encoding="utf-8", errors="replace")
-    write_columns(folder / NUCLEI, result.nuclei)
-    result.pieces.round(4).to_csv(folder / PIECES, index=False)
-    features = chain(region_features(result), circle_features(result), mark_features(result))
-    write_features(features, folder / REGIONS)
-    if outlines:
-        write_features(nucleus_features(result), folder / OUTLINES)
+    with ThreadPoolExecutor(1) as beside:
+        tables = beside.submit(_write_tables, folder, result, outlines, stored)
+        save_png(draw_overlay(result), folder / OVERLAY)
+        stages = draw_stages(result) if result.stages else None
+        if stages:
+            save_png(stages, folder / STAGES)
+        page = report_html(result, slide, stages)
+        (folder / REPORT).write_text(page, encoding="utf-8", errors="replace")
+        result.pieces.round(4).to_csv(folder / PIECES, index=False)
+        features = chain(region_features(result), circle_features(result), mark_features(result))
+        write_features(features, folder / REGIONS)
+        tables.result()
     record = json.dumps(_scores(result) | dict(result.provenance), indent=2)
     (folder / RECORD).write_text(record + "\n", encoding="utf-8")
+
+
+def _write_tables(
+    folder: Path, result: Result, outlines: bool, stored: tuple[Result, dict[str, Any]]
+) -> None:
+    store(*stored, folder / STORED)
+    write_columns(folder / NUCLEI, result.nuclei)
+    if outlines:
+        write_features(nucleus_features(result), folder / OUTLINES)
 
 
 def _scores(result: Result) -> dict[str, Any]:

@@ -21,9 +21,10 @@ from ..annotations.ownership import (
     on_grid,
     shape_signature,
 )
+from ..clipping import snapped
 from ..counts import IMMUNE, LEAST_NUCLEI, NEGATIVE, POSITIVE, STROMA
 from ..errors import Ki67Error, RegionError
-from ..geometry import Box, areas_in, covers, locate, snapped
+from ..geometry import Box, areas_in, covers, locate
 from ..methods.ptm_net import marked_circles
 from ..results import Result
 from .objects import Snapshot
@@ -167,7 +168,7 @@ class Review:
         that only a person has marked, every nucleus counts.
         """
         limit = replace(raw, roi=area).scored_area
-        tumour = self.tumour(raw.tumour, limit)
+        tumour = self.tumour(raw.tumour, limit - shapely.union_all([*raw.artefacts.values()]))
         measured, needed = (
             (raw.tumour, tumour) if raw.index_by == "area" else (raw.scored_area, limit)
         )

@@ -75,13 +75,9 @@ class View:
                 rgb[inside.slices(wanted)] = self._read(inside)
         if self.span_px == BLOCK_PX:
             return np.ascontiguousarray(rgb)
-        # Averaging areas is slow unless it is by a whole factor, and near one it is interpolation.
-        factor = max(1, self.span_px // BLOCK_PX)
-        if self.span_px != factor * BLOCK_PX and self.span_px <= 1.25 * factor * BLOCK_PX:
-            rgb = np.asarray(cv2.resize(rgb, (factor * box.width, factor * box.height)))
-        if len(rgb) != box.height:
-            rgb = np.asarray(cv2.resize(rgb, (box.width, box.height), interpolation=cv2.INTER_AREA))
-        return rgb
+        # Near a factor of one, averaging areas is nearly interpolation, which is far faster.
+        mode = cv2.INTER_AREA if self.span_px > 1.2 * BLOCK_PX else cv2.INTER_LINEAR
+        return np.asarray(cv2.resize(rgb, (box.width, box.height), interpolation=mode))
 
     def _read(self, box: Box) -> NDArray[np.uint8]:
         with decoding(self.slide.source):

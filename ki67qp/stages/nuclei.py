@@ -145,6 +145,7 @@ def _with_dab(
     spread = ellipse_points(*ellipses, _SAMPLES)
     x = pixel[:, :1] + np.floor(shift[:, :1] + spread.real).astype(int)
     y = pixel[:, 1:] + np.floor(shift[:, 1:] + spread.imag).astype(int)
-    samples = rgb[y.clip(0, rgb.shape[0] - 1), x.clip(0, rgb.shape[1] - 1)]
+    places = np.ravel_multi_index((y, x), rgb.shape[:2], mode="clip")
+    samples = rgb.reshape(-1, 3).take(places, axis=0)
     columns = {"pixel": pixel, "shift": shift, "dab_od": dab_density(samples, background).mean(1)}
     return columns | dict(zip(("major", "minor", "angle_deg"), ellipses, strict=True))

@@ -30,7 +30,7 @@ def check_on_tissue(drawn: shapely.Geometry, tissue: shapely.Geometry, source: s
         share = shapely.intersects_xy(tissue, shapely.get_coordinates(drawn)).mean()
     if share < LEAST_ON_TISSUE and not tissue.is_empty:
         cause = f"{1 - share:.0%} of it lies on bare glass, so it looks offset or scaled"
-        raise RegionError(source, cause, f"Check its image, --offset and --scale. {SURE}")
+        raise RegionError(source, cause, f"Check its image, --offset-px and --scale. {SURE}")
 
 
 def check_regions(
@@ -98,7 +98,7 @@ def check_marks(nuclei: Places, marks: Places, mpp: float, source: str) -> None:
     # Where few nuclei were found, the fault may as well be the method's, and is measured.
     if chance > 0.05 and as_given < chance + 0.1:
         cause = "its marks hit the nuclei no more than by chance, so they look offset or scaled"
-        raise RegionError(source, cause, f"Check its image, --offset and --scale. {SURE}")
+        raise RegionError(source, cause, f"Check its image, --offset-px and --scale. {SURE}")
 
 
 def _hits(nuclei: KDTree, marks: Places, mpp: float) -> NDArray[np.float32]:
@@ -120,7 +120,7 @@ def _scales(mpp: float | None) -> list[float]:
 
 def _misplaced(source: str, gain: str, scale: float, offset: tuple[float, float]) -> RegionError:
     fault = "offset" if scale == 1 else "scaled"
-    option = "--offset {:.0f} {:.0f}".format(*offset) if scale == 1 else f"--scale {scale:.5g}"
+    option = "--offset-px {:.0f} {:.0f}".format(*offset) if scale == 1 else f"--scale {scale:.5g}"
     cause = f"it looks {fault}: with about {option} {gain}"
     return RegionError(
         source, cause, f"Export it again in the image's pixels, or give that. {SURE}"

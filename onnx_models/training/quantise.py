@@ -13,7 +13,6 @@ import numpy as np
 import onnx
 import pandas as pd
 from numpy.typing import NDArray
-from onnx import TensorProto, helper, numpy_helper
 from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
 
 from ki67qp.geometry import Box
@@ -24,12 +23,14 @@ from ki67qp.models.session import normalised
 from ki67qp.slides import open_slide
 from ki67qp.stages.tissue import background_colour
 
+from .rewrites import GROUP_PX, copy_to_enlarge, head_as_product, regroup, take_bytes
+from .rounding import round_weights
 from .sources import KI67_SETS, read_manifests, source_of
 
 SIDE_PX, MOST_IMAGES = 384, 60
 # Stronger and weaker staining, so that the ranges hold for other labs.
 POWERS = (0.7, 1, 1.5)
-GROUP_PX = 4
+BODY = ("/network/at", "/network/up")
 
 
 def eight_bit_path(model: Path) -> Path:
@@ -43,7 +44,9 @@ def quantise(rows: pd.DataFrame, model: Path, out: Path) -> None:
     overflow; so every processor gives the same sums. The last layer stays in floats.
     """
     proto, spec = onnx.load(model), load_model(model).spec
-    _regroup(proto.graph)
+    regroup(proto.graph)
+    body = [node.name for node in proto.graph.node if node.name.startswith(BODY)]
+    round_weights(proto, body, (given["image"] for given in _Images(rows, spec)))
     scale, zero = 1 / (GLASS_LEVEL * spec.std[0]), round(GLASS_LEVEL * spec.mean[0])
     given = {"scale": np.array(scale, np.float32), "zero_point": np.array(zero, np.uint8)}
     logging.disable(logging.WARNING)  # its advice to optimise first would rename the features
@@ -53,7 +56,7 @@ def quantise(rows: pd.DataFrame, model: Path, out: Path) -> None:
             path := Path(folder, "8.onnx"),
             _Images(rows, spec),
             op_types_to_quantize=["Conv", "Add", "Relu", "Resize"],
-            nodes_to_exclude=[n.name for n in proto.graph.node if not _in_body(n.name)],
+            nodes_to_exclude=[n.name for n in proto.graph.node if n.name not in body],
             per_channel=True,
             reduce_range=True,
             activation_type=QuantType.QUInt8,
@@ -61,52 +64,11 @@ def quantise(rows: pd.DataFrame, model: Path, out: Path) -> None:
         )
         proto = onnx.load(path)
     logging.disable(logging.NOTSET)
-    _take_bytes(proto.graph)
+    take_bytes(proto.graph)
+    copy_to_enlarge(proto.graph)
+    head_as_product(proto.graph)
     features = tuple(f"{name}_DequantizeLinear_Output" for name in spec.features)
     out.write_bytes(stamped(proto, spec.model_copy(update={"features": features})))
-
-
-def _in_body(node: str) -> bool:
-    return node.startswith(("/network/at", "/network/up"))
-
-
-def _regroup(graph: onnx.GraphProto) -> None:
-    """Take four pixels of a row as 12 channels, and give two of the first layer's as 32.
-
-    The sums are the same. onnxruntime's integer kernels are slow with only three channels.
-    """
-    first, second = [node for node in graph.node if node.op_type == "Conv"][:2]
-    stored = {tensor.name: tensor for tensor in graph.initializer}
-    kernel, bias, following = (
-        numpy_helper.to_array(stored[name]) for name in (*first.input[1:], second.input[1])
-    )
-    # The two outputs see pixels -1 to 2 and 1 to 4, of the three groups from -4 to 7.
-    wide = np.vstack([np.pad(kernel, [(0, 0)] * 3 + [(left, 8 - left)]) for left in (3, 5)])
-    wide = wide.reshape(-1, 3, 4, 3, GROUP_PX).transpose(0, 4, 1, 2, 3).reshape(len(wide), -1, 4, 3)
-    paired = following.transpose(0, 3, 1, 2).reshape(len(following), -1, 2, 1)
-    changed = {first.input[1]: wide, first.input[2]: np.tile(bias, 2), second.input[1]: paired}
-    for name, values in changed.items():
-        stored[name].CopyFrom(numpy_helper.from_array(np.ascontiguousarray(values), name))
-    for node, size in [(first, (4, 3)), (second, (2, 1))]:
-        for attribute in node.attribute:
-            if attribute.name in ("kernel_shape", "strides"):
-                attribute.ints[:] = size if attribute.name == "kernel_shape" else (2, 1)
-    shape = [1, 3 * GROUP_PX, "height", "groups"]
-    graph.input[0].CopyFrom(helper.make_tensor_value_info("image", TensorProto.FLOAT, shape))
-
-
-def _take_bytes(graph: onnx.GraphProto) -> None:
-    """In place of the step that turns the input into bytes, take RGB bytes as they are."""
-    [place] = (number for number, node in enumerate(graph.node) if "image" in node.input)
-    [quantised] = graph.node.pop(place).output
-    graph.initializer.append(
-        numpy_helper.from_array(np.array([0, 0, -1, 3 * GROUP_PX]), "grouping")
-    )
-    graph.node.insert(0, helper.make_node("Reshape", ["image", "grouping"], ["grouped"]))
-    graph.node.insert(1, helper.make_node("Transpose", ["grouped"], [quantised], perm=[0, 3, 1, 2]))
-    shape = [1, "height", "width", 3]
-    graph.input[0].CopyFrom(helper.make_tensor_value_info("image", TensorProto.UINT8, shape))
-    del graph.value_info[:]
 
 
 class _Images(CalibrationDataReader):
