@@ -14,7 +14,7 @@ from ki67qp.demo import write_demo_slide
 toy = """
 <ir_version: 8, opset_import: ["" : 17]>
 toy (float[N, 3, 64, 64] image) => (float[N, 1, 1, 1] logit)
-<float[1, 3, 1, 1] weights = {-40, 0, 0}, float[1] bias = {29}> {
+<float[1, 3, 1, 1] weights = {-40, 0, 0}, float[1] bias = {32}> {
     colour = GlobalAveragePool(image)
     logit = Conv(colour, weights, bias)
 }"""

@@ -117,6 +117,7 @@ def write_demo_slide(
         tifffile.imwrite(
             staging / name,
             rgb,
+            ome=True,
             tile=(256, 256),
             compression="zlib",
             metadata={"Name": "Synthetic slide", "PhysicalSizeX": MPP, "PhysicalSizeY": MPP},

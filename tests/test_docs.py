@@ -98,6 +98,8 @@ def test_a_block(kind, text, files, tmp_path, monkeypatch, request):
             case ["ki67qp", *arguments]:
                 done = CliRunner().invoke(app, arguments, catch_exceptions=False)
                 assert done.exit_code in (0, DECLINED), done.output
+                if done.exit_code == DECLINED:  # so no model was written for the next line
+                    return
             case ["python", "-m", module, *_]:
                 assert importlib.util.find_spec(module)
 

@@ -197,5 +197,5 @@ def test_its_files(rgb, scored, save_tiff, tmp_path):
     names = pd.Series([feature["properties"]["classification"]["name"] for feature in features])
     assert (names == "Tumor").sum() == len(scored.tumour.geoms)
     assert names.str.startswith("Proliferation: ").sum() == len(scored.circles)
-    circle = shapely.geometry.shape(features[-1]["geometry"])
+    circle = shapely.geometry.shape(features[names.str.startswith("Prolif").idxmax()]["geometry"])
     assert circle.area == pytest.approx(np.pi * 50**2, rel=0.01)

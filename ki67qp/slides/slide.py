@@ -63,6 +63,11 @@ class View:
 
     def read(self, box: Box, fill: ArrayLike) -> NDArray[np.uint8]:
         """Return (H, W, 3) RGB for a box of whole blocks, with `fill` beyond the image."""
+        # Enlarging mixes in the pixels beyond a box's edge.
+        around = box.grown(BLOCK_PX if self.span_px < BLOCK_PX else 0)
+        return np.ascontiguousarray(self._resampled(around, fill)[box.slices(around)])
+
+    def _resampled(self, box: Box, fill: ArrayLike) -> NDArray[np.uint8]:
         reader = self.slide.reader
         wanted = Box(*(corner // BLOCK_PX * self.span_px for corner in box))
         inside = wanted.overlap(Box(0, 0, *reader.levels[self.level][:2]))
@@ -74,7 +79,7 @@ class View:
             if inside.width and inside.height:
                 rgb[inside.slices(wanted)] = self._read(inside)
         if self.span_px == BLOCK_PX:
-            return np.ascontiguousarray(rgb)
+            return rgb
         # Near a factor of one, averaging areas is nearly interpolation, which is far faster.
         mode = cv2.INTER_AREA if self.span_px > 1.2 * BLOCK_PX else cv2.INTER_LINEAR
         return np.asarray(cv2.resize(rgb, (box.width, box.height), interpolation=mode))
