@@ -123,4 +123,4 @@ def test_kills_during_a_write_back_lose_nothing(annotated):
         assert qp.load(annotated).getImageList()[0].getMetadataValue("ki67qp: status") == "ok"
         midway += annotated.with_name(".ki67qp-staging").exists()
     assert midway > 3, "too few kills fell while the files were being written"
-    assert not ki67qp.score_many(annotated)[0].failed
+    assert not ki67qp.score_many(annotated, force=True)[0].failed

@@ -32,7 +32,7 @@ VERSIONS = ["0.4.4", "0.5.1", "0.6.0", "0.7.0"]
 
 
 def scored(project, **options):
-    [outcome] = ki67qp.score_many(project, **options)
+    [outcome] = ki67qp.score_many(project, force=True, **options)
     assert not outcome.failed, outcome.message
     return outcome
 

@@ -27,7 +27,10 @@ def test_geojson_imports(qupath, request, save_tiff, field, tmp_path, case):
         for name in ["annotations.geojson", "nuclei.geojson"]
     )
 
-    assert all(r.isAnnotation() and str(r.getPathClass()) == "Tumor" for r in regions)
+    marks = Counter(str(one.getPathClass()) for one in regions if one.isDetection())
+    assert marks["Hotspot"] + marks["IKWG field"] == len(result.named_circles)
+    regions = [one for one in regions if one.isAnnotation()]
+    assert all(str(region.getPathClass()) == "Tumor" for region in regions)
     areas = [region.getROI().getArea() for region in regions]
     assert areas == pytest.approx([p.area for p in result.tumour.geoms], rel=1e-3, abs=0.1)
     assert sum(r.getMeasurementList().get("ki67qp: positive") for r in regions) == result.positive

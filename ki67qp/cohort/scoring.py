@@ -20,7 +20,7 @@ from ..qupath.objects import QuPathImage
 from ..qupath.opening import default_out, is_of_qupath, qupath_images
 from ..qupath.review import Choice, Review
 from ..regions import roi_for_many, roi_to_send
-from ..slides import find_slides
+from ..slides import check_opens, find_slides
 from .fingerprint import digest, options_signature, roi_signature, slide_signature
 from .jobs import Finish, Job, Outcome, failing, names_of, run_jobs
 from .runners import Runner, dask_runner, local_runner
@@ -163,6 +163,8 @@ class _Run:
         if isinstance(image, ScriptImage):
             image.check_pixels(self.options.finest_mpp, self.options.mpp)
             choice = replace(choice, regions=image.selected or choice.regions)
+        elif image and slide is None:
+            check_opens(image.served)  # which says that it has moved, before QuPath fails on that
         review = Review(named.name, image.read(), choice) if image else None
         wait = self.runner.start(
             Task(source, self.options, roi, self.outlines, self.staging, review)

@@ -52,7 +52,7 @@ def check_regions(
         if 1 / 3 < true.area * scale**2 / found.area < 3:
             scaled = affine_transform(true, [scale, 0, 0, scale, 0, 0])
             dice, offset = _best_fit(found, scaled, move=scale == 1)
-            if dice > least and (dice > featureless + 0.05 or (scale != 1 and mpp)):
+            if dice > least and (dice > featureless + 0.05 or (scale != 1 and mpp and dice > 0.85)):
                 fits.append((dice, scale, offset))
     if fits:
         dice, scale, offset = max(fits)
