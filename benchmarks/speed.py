@@ -100,14 +100,15 @@ def main() -> None:
         print(f"A field: {statistics.median(warm):.3f} s warm; {time_score(slide, 5)[1]}")
 
         ours, line = time_score(write_mosaic(args.shared, slide, (SIDE_PX, SIDE_PX)), 3)
-        peers = {"the stand-in": (stand_in(slide), np.nan)}
+        peers = {"the stand-in": (stand_in(slide), 0.0)}
         if args.peer:
             peers["the peer"] = time_process(
                 *(w.replace("{}", str(slide)) for w in shlex.split(args.peer))
             )
         print(f"16,384²: {line}")
         for name, (seconds, peak) in peers.items():
-            print(f"  {seconds / ours:.1f} times as fast as {name}: {seconds:.0f} s, {peak:.1f} GB")
+            memory = f", {peak:.1f} GB" if peak else ""
+            print(f"  {seconds / ours:.1f} times as fast as {name}: {seconds:.0f} s{memory}")
         for name, (size, layout) in SLIDES.items():
             print(
                 f"{name}: {time_score(write_mosaic(args.shared, slide, size, **layout))[1]}",

@@ -2,11 +2,15 @@ import json
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 import ki67qp
 from benchmarks.quality import left_out
 from ki67qp.models import load_model, shipped
+from ki67qp.models.session import PROVIDERS
+from onnx_models.training.quantise import quantise
+from onnx_models.training.sources import read_manifests
 
 GLASS = np.float32([243, 242, 241])
 
@@ -95,3 +99,22 @@ def test_files_that_are_not_models(tmp_path):
     (tmp_path / "a.onnx").write_text("weights")
     with pytest.raises(ki67qp.Ki67Error, match="not a usable ONNX"):
         load_model(tmp_path / "a.onnx")
+
+
+@pytest.mark.parametrize("method", ["default", "ptm-net", "dcis"])
+@pytest.mark.parametrize("device", ["cuda", "directml", "coreml", "tpu"])
+def test_a_missing_device_is_an_error(field, method, device):
+    if PROVIDERS.get(device, [""])[0] in onnxruntime.get_available_providers():
+        pytest.skip(f"this onnxruntime has {device}")
+    with pytest.raises(ki67qp.Ki67Error, match=device):
+        ki67qp.score(field, mpp=0.5, method=method, device=device)
+
+
+def test_the_8_bit_network_is_that_of_the_floats(shared, tmp_path, field):
+    rows = read_manifests([shared / "data/manifest.csv"]).query("set == 'mist'")[::6]
+    quantise(rows, shipped("default"), tmp_path / "8.onnx")
+    rgb, glass = field[:752, :992], np.float32([243, 242, 241])
+    floats = load_model(shipped("default"))(rgb, glass)
+    for model in (load_model(), load_model(tmp_path / "8.onnx")):
+        for name, values in model(rgb, glass).items():
+            assert np.abs(values - floats[name]).mean() < 0.015

@@ -1,6 +1,7 @@
 import shutil
 from contextlib import closing
 
+import cv2
 import numpy as np
 import openslide
 import pytest
@@ -162,3 +163,18 @@ def test_the_files_of_one_dicom_slide_count_once(shared, tmp_path):
     for name in ["a.dcm", "b.dcm"]:
         shutil.copy(shared / "slides/sm_image.dcm", tmp_path / name)
     assert find_slides(tmp_path) == [tmp_path / "a.dcm"]
+
+
+@pytest.mark.parametrize("layout", [{"tile": (128, 128)}, {"rowsperstrip": 48}], ids=str)
+@pytest.mark.parametrize("colours", ["rgb", "ycbcr"])
+def test_jpeg_at_a_reduced_size_is_the_reduced_image(save_tiff, field, layout, colours):
+    coded = {"compressionargs": {"level": 95, "outcolorspace": colours}}
+    path = save_tiff("a.tif", field[:757, :997], compression="jpeg", **layout, **coded)
+    whole = tifffile.imread(path)[:752, :992]
+    with open_slide(path) as slide:
+        assert np.array_equal(slide.view(0.5).read(Box(0, 0, 992, 752), 0), whole)
+        for factor in (2, 4, 8):
+            view, box = slide.view(0.5 * factor), Box.around((0, 0, 992, 752), 1 / factor, 16)
+            read = view.read(box, [0] * 3)[: 752 // factor, : 992 // factor]
+            expected = cv2.resize(whole, read.shape[1::-1], interpolation=cv2.INTER_AREA)
+            assert view.span_px == 16 and cv2.absdiff(read, expected).mean() < 2

@@ -25,6 +25,11 @@ class _Source(NamedTuple):
     page: Any
     reduction: int
 
+    @property
+    def size(self) -> list[int]:
+        """The height and width of a decoded tile or strip."""
+        return [math.ceil(side / self.reduction) for side in self.page.chunks[:2]]
+
 
 class SegmentReader(Reader):
     """JPEG can be decoded at a half, a quarter or an eighth, so it fills the pyramid's gaps."""
@@ -37,7 +42,8 @@ class SegmentReader(Reader):
             pages, sizes, stored, [*stored[1:], math.inf], strict=True
         ):
             for reduction in (1, 2, 4, 8):
-                fits = _is_plain_jpeg(page) and page.is_tiled and own * reduction < 0.9 * following
+                even = _is_plain_jpeg(page) and not page.chunks[0] % reduction
+                fits = even and own * reduction < 0.9 * following
                 if reduction == 1 or fits:
                     width, height = (math.ceil(side / reduction) for side in size)
                     self.levels.append(Level(width, height, own * reduction))
@@ -51,7 +57,7 @@ class SegmentReader(Reader):
         if source.page.is_tiled:
             return _decode(source, box)
         # Strips span the image, so a row of tiles shares one decoding of each band.
-        rows = source.page.rowsperstrip * math.ceil(BAND_ROWS / source.page.rowsperstrip)
+        rows = source.size[0] * math.ceil(BAND_ROWS / source.size[0])
         tops = range(box.y0 // rows * rows, box.y1, rows)
         pixels = np.empty((box.height, box.width, source.page.samplesperpixel), np.uint8)
         with self._lock:
@@ -72,19 +78,18 @@ class SegmentReader(Reader):
 
 
 def _decode(source: _Source, box: Box) -> NDArray[np.uint8]:
-    page, reduction = source
-    height, width = (side // reduction for side in page.chunks[:2])
+    page, (height, width) = source.page, source.size
     pixels = np.empty((box.height, box.width, page.samplesperpixel), np.uint8)
     for row in range(box.y0 // height, math.ceil(box.y1 / height)):
         for column in range(box.x0 // width, math.ceil(box.x1 / width)):
             segment = Box(column * width, row * height, (column + 1) * width, (row + 1) * height)
             part, index = segment.overlap(box), row * page.chunked[1] + column
-            decoded = _decode_segment(source, index, height)
+            decoded = _decode_segment(source, index)
             pixels[part.slices(box)] = 0 if decoded is None else decoded[part.slices(segment)]
     return pixels
 
 
-def _decode_segment(source: _Source, index: int, height: int) -> NDArray[np.uint8] | None:
+def _decode_segment(source: _Source, index: int) -> NDArray[np.uint8] | None:
     """None for a tile that the file leaves out."""
     page, reduction = source
     if not (data := read_segment(page, index)):
@@ -97,7 +102,7 @@ def _decode_segment(source: _Source, index: int, height: int) -> NDArray[np.uint
     data = _whole_jpeg(page, data)
     if page.photometric == PHOTOMETRIC.RGB:  # a JFIF marker overrules this, as it does in tifffile
         data = data[:2] + _IS_RGB + data[2:]
-    size = {"min_height": height, "min_factor": reduction} if reduction > 1 else {}
+    size = {"min_width": source.size[1], "min_factor": reduction} if reduction > 1 else {}
     try:
         return simplejpeg.decode_jpeg(data, strict=True, **size)
     except ValueError as error:
