@@ -13,6 +13,7 @@ import pandas as pd
 import shapely
 
 import ki67qp
+from ki67qp.clipping import snapped
 from ki67qp.counts import NEGATIVE, POSITIVE, Count
 from ki67qp.errors import SlideError
 from ki67qp.geometry import Box, filled
@@ -36,6 +37,7 @@ FLUORESCENCE = {
     "white and green": (((200, 200, 255), (60, 255, 60)), 20, 1),
     "white and yellow, overexposed": (((200, 200, 255), (255, 255, 60)), 0, 2),
 }
+FLAGS = dict.fromkeys(flag for *_, flag in LIMITS.values())
 
 
 def images(shared: Path, pattern: str) -> Iterator[tuple[Path, float]]:
@@ -75,9 +77,11 @@ def on_clean(shared: Path, threads: int | None, mpp_times: float = 1) -> pd.Data
     rows = {}
     for path, mpp in images(shared, IHC):
         result = ki67qp.score(path, mpp=mpp * mpp_times, threads=threads)
-        shapes = {"tissue": result.scored_tissue} | dict.fromkeys(KINDS, shapely.Polygon())
+        shapes = {"tissue": snapped(result.tissue.above(0.5), result.scored_area)} | dict.fromkeys(
+            KINDS, shapely.Polygon()
+        )
         rows[f"{path.parent.name}/{path.stem}"] = (
-            {flag: flag in result.image_flags for flag in (*LIMITS, "looks like H&E")}
+            {flag: flag in result.image_flags for flag in (*FLAGS, "looks like H&E")}
             | {"any flag": bool(result.image_flags)}
             | {k: s.area * (mpp / 1000) ** 2 for k, s in (shapes | result.artefacts).items()}
         )

@@ -3,7 +3,8 @@
 Coordinates are continuous, as in QuPath: pixel (0, 0) spans 0 to 1 and has its centre at 0.5.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import contourpy
@@ -15,6 +16,7 @@ from shapely import LinearRing, Polygon
 
 # QuPath snaps coordinates to this grid on import, so shapes must be valid on it.
 PRECISION_PX = 0.01
+MANY_POINTS = 20_000
 
 
 class Box(NamedTuple):
@@ -106,7 +108,17 @@ def locate(
         first, last = np.searchsorted(x, x0), np.searchsorted(x, x1, "right")
         near = first + np.flatnonzero((y[first:last] >= y0) & (y[first:last] <= y1))
         shapely.prepare(area)
-        return order[near[test(area, x[near], y[near])]]
+        held, unsure = np.zeros(len(near), bool), np.ones(len(near), bool)
+        if len(near) > MANY_POINTS:  # a grid settles all but those near the outline
+            scale = max(x1 - x0, y1 - y0, 1e-9) / math.sqrt(4 * len(near))
+            box = Box.around(ring.bounds, 1 / scale).grown(1)
+            cell = tuple(
+                (at[near] / scale - start).astype(np.intp)
+                for at, start in [(y, box.y0), (x, box.x0)]
+            )
+            held, unsure = (plane[cell] for plane in _drawn([ring], box, scale))
+        held[unsure] = test(area, x[near[unsure]], y[near[unsure]])
+        return order[near[held]]
 
     # Ring by ring, as one test against a polygon with thousands of holes is slow. The largest
     # shell goes first, so that an island is marked after the hole that it lies in is cleared.
@@ -121,18 +133,23 @@ def locate(
 def filled(area: shapely.Geometry, box: Box, scale: float) -> NDArray[np.bool_]:
     """Which pixels of `box`, each `scale` wide, have their centre in `area`."""
     part = shapely.clip_by_rect(area, *np.multiply(box.grown(2), scale))
-    mask, edge = np.zeros((2, box.height, box.width), np.uint8)
-    rings = [
-        ((shapely.get_coordinates(ring) / scale - box[:2] - 0.5) * 16).round().astype(np.int32)
-        for ring in shapely.get_rings(shapely.get_parts(part))
-    ]
-    cv2.fillPoly(mask, rings, 1, shift=4)
-    # OpenCV's fill is right to a pixel, so those along the outline are tested one by one.
-    cv2.polylines(edge, rings, True, 1, 3, shift=4)
+    mask, edge = _drawn(shapely.get_rings(shapely.get_parts(part)), box, scale)
     y, x = np.nonzero(edge)
     shapely.prepare(part)
     mask[y, x] = shapely.contains_xy(part, (x + box.x0 + 0.5) * scale, (y + box.y0 + 0.5) * scale)
-    return mask.view(bool)
+    return mask
+
+
+def _drawn(rings: Iterable[LinearRing], box: Box, scale: float) -> NDArray[np.bool_]:
+    """The pixels inside the rings, which OpenCV gets right to a pixel, and those along them."""
+    planes = np.zeros((2, box.height, box.width), np.uint8)
+    fixed = [
+        ((shapely.get_coordinates(ring) / scale - box[:2] - 0.5) * 16).round().astype(np.int32)
+        for ring in rings
+    ]
+    cv2.fillPoly(planes[0], fixed, 1, shift=4)
+    cv2.polylines(planes[1], fixed, True, 1, 3, shift=4)
+    return planes.view(bool)
 
 
 def ellipse_points(

@@ -47,13 +47,17 @@ class Heatmap:
         (x, y), (rows, columns) = self.origin, self.values.shape
         return x, y, x + columns * self.downsample, y + rows * self.downsample
 
-    def at(self, x: NDArray[np.floating], y: NDArray[np.floating]) -> NDArray[Any]:
-        """The values at full-resolution points, or at the nearest cell for those outside."""
-        row, column = (
+    def cells(
+        self, x: NDArray[np.floating], y: NDArray[np.floating]
+    ) -> tuple[NDArray[np.intp], ...]:
+        """The rows and columns of full-resolution points, or the nearest for those outside."""
+        return tuple(
             ((at - start) / self.downsample).astype(np.intp).clip(0, cells - 1)
             for at, start, cells in zip((y, x), self.origin[::-1], self.values.shape, strict=True)
         )
-        return self.values[row, column]
+
+    def at(self, x: NDArray[np.floating], y: NDArray[np.floating]) -> NDArray[Any]:
+        return self.values[self.cells(x, y)]
 
     def above(self, level: float, beyond: int = 2) -> list[Polygon]:
         """Outline where the values exceed `level`, and carry the edge on for `beyond` cells."""

@@ -12,7 +12,6 @@ import shapely
 from numpy.typing import NDArray
 from shapely import MultiPolygon
 
-from .clipping import snapped
 from .counts import ENOUGH_NUCLEI, LEAST_NUCLEI, Count
 from .geometry import ellipse_points
 from .maps import Heatmap, Picture, Stage
@@ -23,7 +22,7 @@ from .scoring.ikwg import GlobalScore, global_score
 from .scoring.interval import clustered_interval
 from .scoring.local import heterogeneity, local_index
 from .scoring.pieces import number_pieces, piece_table
-from .scoring.rules import Rules
+from .scoring.rules import Rules, rounded
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -124,10 +123,6 @@ class Result:
         """The ROI, or else the whole image."""
         whole = shapely.box(0, 0, *self.provenance["size_px"])
         return MultiPolygon([whole]) if self.roi is None else self.roi
-
-    @cached_property
-    def scored_tissue(self) -> MultiPolygon:
-        return snapped(self.tissue.above(0.5), self.scored_area)
 
     @property
     def artefact_areas_mm2(self) -> dict[str, float]:
@@ -255,7 +250,7 @@ class Result:
             if self.index_by == "area":
                 counts = f"of the area of about {total:,} tumour nuclei"
             name = "Positive share" if self.rules.protocol == "receptor" else "Ki-67 index"
-            finding = f"{name} {self.index_percent:.1f} % ({counts})"
+            finding = f"{name} {rounded(self.index_percent):.1f} % ({counts})"
         else:
             finding = f"{'too little' if total else 'no'} tumour found, so no index"
         return "; ".join([f"{self.image}: {finding}", *self.flags])

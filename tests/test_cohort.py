@@ -153,8 +153,10 @@ def cluster(tmp_path_factory):
 
 def test_dask_gives_the_local_results(cluster, slides, clean, tmp_path):
     address = cluster[0].scheduler.address
-    done = run("score", slides, "--out", "out", "--scheduler", address, cwd=tmp_path)
-    assert done.returncode == 1 and same_results(tmp_path / "out", clean)
+    done = run("score", "slides", "--out", tmp_path, "--scheduler", address, cwd=slides.parent)
+    assert done.returncode == 1 and "Error: slides/003.tif: " in done.stderr
+    tables = (pd.read_csv(out / "scores.csv").drop(columns="error") for out in (tmp_path, clean))
+    pd.testing.assert_frame_equal(*tables, check_exact=True)
 
 
 @pytest.mark.qupath

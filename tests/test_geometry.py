@@ -46,12 +46,12 @@ def test_polygons_are_valid_and_hold_exactly_the_high_pixels(seed, width, height
     assert np.array_equal(locate(regions.geoms, x, y) >= 0, values.ravel() > 0.5)
 
 
-@given(seeds)
-def test_locate_agrees_with_shapely(seed):
+@given(seeds, st.sampled_from([300, 300, 100_000]))
+def test_locate_agrees_with_shapely(seed, count):
     rng = np.random.default_rng(seed)
     discs = shapely.buffer(shapely.points(rng.uniform(0, 50, (12, 2))), 6)
     polygons = areas_in(shapely.union_all(discs[:8]) - shapely.union_all(discs[8:]))
-    x, y = rng.uniform(0, 50, (2, 300))
+    x, y = rng.uniform(0, 50, (2, count))
     found = locate(polygons, x, y)
     for index, polygon in enumerate(polygons):
         assert np.array_equal(found == index, shapely.intersects_xy(polygon, x, y))

@@ -43,21 +43,27 @@ class Apart:
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
             )
         try:
-            pickle.dump(task, self._child.stdin)
-            self._child.stdin.flush()
-            while not isinstance(answer := pickle.load(self._child.stdout), Scored | Ki67Error):
+            with suppress(BrokenPipeError):  # the answer then tells that it has gone
+                pickle.dump(task, self._child.stdin)
+                self._child.stdin.flush()
+            while not isinstance(answer := self._answer(task), Scored | Ki67Error):
                 if progress:
                     progress(*answer)
-        except (BrokenPipeError, EOFError, pickle.UnpicklingError):
-            status = self._child.wait()
-            how = signal.strsignal(-status) if status < 0 else f"status {status}"
-            remedy = "Check that the file opens in a viewer, and that there is memory enough"
-            raise SlideError(
-                task.name, f"the process that read it crashed ({how})", remedy
-            ) from None
+        except BaseException:
+            self.close()  # or its answers would be taken for those to the next task
+            raise
         if isinstance(answer, Ki67Error):
             raise answer
         return answer
+
+    def _answer(self, task: Task) -> Any:
+        try:
+            return pickle.load(self._child.stdout)
+        except (EOFError, pickle.UnpicklingError):
+            status = self._child.wait()
+        how = signal.strsignal(-status) if status < 0 else f"status {status}"
+        remedy = "Check that the file opens in a viewer, and that there is memory enough"
+        raise SlideError(task.name, f"the process that read it crashed ({how})", remedy)
 
     def close(self) -> None:
         if self._child is not None:

@@ -32,7 +32,7 @@ from ..slides import Served, Slide, open_slide
 from .fingerprint import slide_signature
 from .jobs import Job, Outcome, names_of, run_jobs
 from .saving import save
-from .task import Reviewed, Scored, stage
+from .task import Reviewed, Scored, stage, summary
 
 
 def rescore(
@@ -103,7 +103,7 @@ def rescore(
         with _slide_of(source, raw, settings) as slide:
             outlines = OUTLINES in ledger.files and (own / OUTLINES).exists()
             staged = stage(staging, result, slide, outlines, (raw, settings))
-        scored = Scored(staged, result.index_percent, str(result), (), reviewed)
+        scored = Scored(staged, result.index_percent, summary(result), (), reviewed)
         outcome = save(shown, image, scored, output)
         if staged and ledger.finished:  # so that scoring the cohort again does not undo this
             output.mark_finished(named, ledger.finished)

@@ -61,6 +61,10 @@ def dask_runner(scheduler: Any) -> Iterator[Runner]:
         def finish(task: Task, future: Any) -> Scored:
             try:
                 return future.result()
+            except Ki67Error as error:
+                if isinstance(task.image, Path) and error.args[0] == str(task.image.absolute()):
+                    raise type(error)(task.image, *error.args[1:]) from error  # as it was given
+                raise
             except distributed.KilledWorker as error:
                 cause, remedy = "several workers died while they had it", "Give them more memory"
                 raise SlideError(task.name, cause, remedy) from error

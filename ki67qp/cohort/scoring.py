@@ -20,6 +20,7 @@ from ..qupath.objects import QuPathImage
 from ..qupath.opening import default_out, is_of_qupath, qupath_images
 from ..qupath.review import Choice, Review
 from ..regions import roi_for_many, roi_to_send
+from ..scoring.rules import rounded
 from ..slides import check_opens, find_slides
 from .fingerprint import digest, options_signature, roi_signature, slide_signature
 from .jobs import Finish, Job, Outcome, failing, names_of, run_jobs
@@ -181,6 +182,6 @@ class _Run:
     def _skip(self, path: Path, named: Input) -> Outcome:
         row = self.output.restore_row(named)
         index = row["index_percent"]
-        found = "no index" if index is None else f"an index of {index:.1f} %"
+        found = "no index" if index is None else f"an index of {rounded(index):.1f} %"
         message = "; ".join(filter(None, [f"{named.name}: unchanged, with {found}", row["flags"]]))
         return Outcome(path, self.output.path / row["folder"], index, message, skipped=True)

@@ -68,7 +68,19 @@ class Task:
                 result = review.corrected(raw := replace(raw, image=self.name), area)
             staged = stage(self.staging, result, slide, self.outlines, (raw, settings))
         reviewed = Reviewed(review, result, raw.tumour) if review else None
-        return Scored(staged, result.index_percent, str(result), remarks, reviewed)
+        return Scored(staged, result.index_percent, summary(result), remarks, reviewed)
+
+
+def summary(result: Result) -> str:
+    """The result's own line, and the scores that a reader looks for next."""
+    named = {
+        "hotspot_percent": "hotspot {:.1f} %",
+        "who_grade": "WHO grade {}",
+        "allred": "Allred {}",
+    }
+    named["spans_cutoff"] = "the interval spans {}"
+    known = {name: score for name in named if (score := result.scores[name]) is not None}
+    return "; ".join([str(result), *(named[name].format(score) for name, score in known.items())])
 
 
 def stage(

@@ -4,21 +4,24 @@ import math
 
 import cv2
 import numpy as np
+import pandas as pd
 import shapely
 
+from ..counts import LEAST_NUCLEI
 from ..maps import Heatmap
 from ..stages.faults import reduced
 from .artefacts import Artefacts
-from .scene import Scene
+from .scene import Findings, Scene
 
-# Each flag, its measure, and the range outside which it is raised.
+# Each measure, the range outside which it raises a flag, and that flag.
 LIMITS = {
-    "weak counterstain": ("counterstain_od", 0.13, math.inf),
-    "high DAB background": ("background_dab_od", -math.inf, 0.09),
-    "non-nuclear staining": ("non_nuclear_share", 0, 0.3),
-    "pixel size contradicted": ("nucleus_um", 4.5, 11),
-    "out of focus": ("blurred_share", 0, 0.5),
-    "much tissue left out": ("left_out_share", 0, 0.25),
+    "counterstain_od": (0.13, math.inf, "weak counterstain"),
+    "background_dab_od": (-math.inf, 0.09, "high DAB background"),
+    "non_nuclear_share": (0, 0.3, "non-nuclear staining"),
+    "nucleus_um": (4.5, 11, "pixel size contradicted"),
+    "outline_um": (4.5, 10.5, "pixel size contradicted"),
+    "blurred_share": (0, 0.5, "out of focus"),
+    "left_out_share": (0, 0.25, "much tissue left out"),
 }
 # The share that is left out is counted on a grid of this many points a side.
 POINTS = 128
@@ -26,13 +29,14 @@ POINTS = 128
 GAP_UM, GAP_CELL_UM = 2000, 32
 
 
-def measures_of(scene: Scene, artefacts: Artefacts) -> dict[str, float]:
-    """All are of the whole slide, except `left_out_share`, which is of the scored tissue."""
-    shares = {
+def measures_of(scene: Scene, found: Findings) -> dict[str, float]:
+    """The last two are of what was scored, and the others of the whole slide."""
+    measures = {
         "blurred_share": scene.sample.artefacts.blurred_share,
-        "left_out_share": _left_out_share(scene, artefacts),
+        "outline_um": _outline_diameter(found.nuclei),
+        "left_out_share": _left_out_share(scene, found.artefacts),
     }
-    return scene.sample.staining | {name: s for name, s in shares.items() if s is not None}
+    return scene.sample.staining | {name: m for name, m in measures.items() if m is not None}
 
 
 def flags_of(measures: dict[str, float]) -> tuple[str, ...]:
@@ -40,11 +44,19 @@ def flags_of(measures: dict[str, float]) -> tuple[str, ...]:
     >>> flags_of({"counterstain_od": 0.05, "nucleus_um": 8})
     ('weak counterstain',)
     """
-    return tuple(
+    raised = (
         flag
-        for flag, (name, low, high) in LIMITS.items()
+        for name, (low, high, flag) in LIMITS.items()
         if name in measures and not low <= measures[name] <= high
     )
+    return tuple(dict.fromkeys(raised))
+
+
+def _outline_diameter(nuclei: pd.DataFrame) -> float | None:
+    """The pieces that an index by area is cut into are not nuclei."""
+    if len(nuclei) < LEAST_NUCLEI or "area_um2" in nuclei:
+        return None
+    return round(math.sqrt((nuclei["major_um"] * nuclei["minor_um"]).median()), 2)
 
 
 def _left_out_share(scene: Scene, artefacts: Artefacts) -> float | None:

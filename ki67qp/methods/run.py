@@ -9,7 +9,7 @@ from .scene import Method, Scene
 
 def score_scene(scene: Scene, method: Method, mpp_source: str) -> Result:
     found, slide = method(scene), scene.slide
-    quality = measures_of(scene, found.artefacts)
+    quality = measures_of(scene, found)
     provenance = {
         "format_version": FORMAT_VERSION,
         "ki67qp_version": __version__,

@@ -49,14 +49,8 @@ class Survey:
         return self.tissue_map.at(x, y)
 
     def tissue_in(self, bounds: Sequence[float]) -> bool:
-        (x0, x1), (y0, y1) = (
-            self._index(np.array(bounds[::2]), 1),
-            self._index(np.array(bounds[1::2]), 0),
-        )
+        (y0, y1), (x0, x1) = self.tissue_map.cells(np.array(bounds[::2]), np.array(bounds[1::2]))
         return bool(self.tissue[y0 : y1 + 1, x0 : x1 + 1].any())
-
-    def _index(self, at: NDArray[np.floating], axis: int) -> NDArray[np.intp]:
-        return (at / self.overview.downsample).astype(np.intp).clip(0, self.tissue.shape[axis] - 1)
 
 
 def survey_slide(slide: Slide, loop: TileLoop) -> Survey:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.metadata import distribution
 from pathlib import Path
 
 import cv2
@@ -31,6 +32,8 @@ LEAST_PAGE_PX = 900
 # In larger pixels a nucleus is drawn as a dot.
 COARSEST_OUTLINE_MPP = 1.0
 _FRACTION_BITS = 4
+# Unlike Pillow's own, it has Greek and Cyrillic letters. Importing matplotlib would be slow.
+_FONT = str(distribution("matplotlib").locate_file("matplotlib/mpl-data/fonts/ttf/DejaVuSans.ttf"))
 
 Pixels = NDArray[np.uint8]
 Rings = Iterable[NDArray[np.float64]]
@@ -106,13 +109,17 @@ def captioned(
     """Put a line of text, and a key of colours, under a picture. `unit` is the height of text."""
     page = Image.new("RGB", (max(picture.width, LEAST_PAGE_PX), picture.height + 5 * unit), "white")
     page.paste(picture)
-    draw, font = ImageDraw.Draw(page), ImageFont.load_default(unit)
-    x, y = float(unit), picture.height + 3 * unit
-    draw.text((x, y - 2 * unit), caption, "black", font)
+    draw, x, y = ImageDraw.Draw(page), float(unit), picture.height + 3 * unit
+    font, room = ImageFont.truetype(_FONT, unit), page.width - 2 * unit
+    lines = caption, "".join(f"MMM{name}" for name in key)
+    small, font = (
+        font.font_variant(size=unit * min(1, room / max(1, font.getlength(line)))) for line in lines
+    )
+    draw.text((x, y - 2 * unit), caption, "black", small)
     for name, colour in key.items():
         draw.ellipse((x, y, x + unit, y + unit), colour)
         draw.text((x + 1.4 * unit, y), name, "black", font)
-        x += 2.6 * unit + font.getlength(name)
+        x += font.getlength(f"MMM{name}")
     return page
 
 

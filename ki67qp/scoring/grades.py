@@ -53,7 +53,7 @@ def named_scores(rules: Rules, counted: Counted, scored: Scored) -> dict[str, An
         for cutoff in rules.cutoffs
         if any(cutoff.passed_by(high) and not cutoff.passed_by(low) for low, high in intervals)
     ]
-    return named | {"spans_cutoff": "; ".join(spanned) or None}
+    return named | {"spans_cutoff": " and ".join(spanned) or None}
 
 
 def ikwg_category(percent: float) -> str:

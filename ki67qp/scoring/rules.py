@@ -73,6 +73,8 @@ class Rules:
         for name, (right, wanted) in checks.items():
             if not right:
                 raise Ki67Error(name, f"{getattr(self, name)!r} cannot be used", f"Give {wanted}")
+        for name in ("hotspot_nuclei", "hotspots"):  # NumPy's integers cannot be recorded as JSON
+            object.__setattr__(self, name, int(getattr(self, name)))
 
     @property
     def cutoffs(self) -> tuple[Cutoff, ...]:

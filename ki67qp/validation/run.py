@@ -159,10 +159,11 @@ class _Run:
         if self.alone and len(self.found) == 1:
             self.truths = {0: drawn}
         else:  # a folder may hold the images themselves, which are not their own masks
-            images = {one.identity for one in self.found} | {one.name for one in self.found}
-            named = [(t.name or Path(t.identity or "").name, t.identity, t) for t in drawn]
-            pictures = [t for t in drawn if not t.image and t.identity in images]
-            self.truths = self.paired([entry for entry in named if entry[2] not in pictures])
+            images = {one.identity for one in self.found}
+            others = (one for one in drawn if one.image or one.identity not in images)
+            self.truths = self.paired(
+                [(t.name or Path(t.identity or "").name, t.identity, t) for t in others]
+            )
         if isinstance(roi, str | PathLike) and Path(roi).is_dir():
             self.rois = self.paired([(f.name, None, f) for f in annotation_files(Path(roi))])
         elif roi is not None:
