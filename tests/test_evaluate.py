@@ -50,7 +50,8 @@ def test_the_command_gives_shares_of_exact_area(tmp_path):
 
 def test_a_result_is_compared_in_the_tissue_that_it_scored(result):
     figures = ki67qp.evaluate(result, box(-500, -500, 1500, 1500))
-    tissue = result.tissue.values.mean() * 1000 * 760
+    tissue = figures.cases[["tp_mm2", "fn_mm2"]].sum(axis=None) * 4e6
+    assert tissue == pytest.approx(0.88**2 * 3.708 / 4 * 1000 * 760, 0.12)  # the drawn squircle
     assert figures["tpr"] == pytest.approx(result.tumour.area / tissue, 1e-3)
     assert (figures["ppv"], figures["npv"], figures["tnr"]) == (1, 0, None)
     whole = ki67qp.evaluate(result, result.tumour, box(0, 0, 1000, 760), within="roi")

@@ -25,8 +25,9 @@ VIRIDIS = cv2.applyColorMap(_STEPS, cv2.COLORMAP_VIRIDIS)[:, 0, ::-1].tolist()
 
 def heat_top(heat: Heatmap) -> int:
     """The end of the colour scale, in percent."""
-    highest = np.nan_to_num(heat.values).max()
-    return next((top for top in (10, 25, 50) if highest <= top), 100)
+    known = heat.values[~np.isnan(heat.values)]
+    highest = np.percentile(known, 99) if len(known) else 100
+    return next((top for top in (5, 10, 20, 30, 50) if highest <= top), 100)
 
 
 @dataclass(frozen=True)
@@ -38,23 +39,33 @@ class Figure:
     mpp: float
 
 
-def overview(result: Result) -> Figure:
-    sheet = Sheet.fitted(result.picture, OVERVIEW_PX)
-    areas = {
-        "tumour": (REGION, result.tumour),
-        "artefacts": (ARTEFACT, [*result.artefacts.values()]),
-    }
-    layers, filled = {"image": jpeg_url(sheet.rgb), "heat": ""}, {}
-    for layer, (name, shapes) in areas.items():
-        filled[layer] = canvas = sheet.blank()
-        if rings := rings_of(shapes or None):
-            sheet.fill(canvas, rings, 1)
-            sheet.outline(canvas, rings, 2, 1 + sheet.is_close(result.mpp))
-            fill = 30 if name == REGION else 130
-            layers[layer] = layer_url(canvas, [(*COLOURS[name], fill), (*COLOURS[name], 255)])
-    layers["heat"] = layer_url(
-        _heat(sheet, result.heat_map) * (filled["tumour"] > 0), [(*c, 170) for c in VIRIDIS]
+def overview_sheet(result: Result) -> Sheet:
+    """The picture, without the glass around the tissue."""
+    x, y, width, height = cv2.boundingRect(result.tissue.values.view(np.uint8))
+    tissue = Box.around((x, y, x + width, y + height), result.tissue.downsample)
+    shown = tissue.grown(max(tissue.width, tissue.height) // 20).overlap(
+        Box.around(result.picture.bounds, 1)
     )
+    picture = result.picture.cut(shown) if shown.width and shown.height else result.picture
+    return Sheet.fitted(picture, OVERVIEW_PX)
+
+
+def overview(result: Result) -> Figure:
+    sheet = overview_sheet(result)
+    steps = heat_on(sheet, result) * np.float32((HEAT_STEPS - 1) / heat_top(result.heat_map))
+    numbers = np.nan_to_num(steps.clip(0, HEAT_STEPS - 1) + 1.5).astype(np.uint8)
+    layers = {
+        "image": jpeg_url(sheet.rgb),
+        "heat": layer_url(numbers, [(*c, 170) for c in VIRIDIS]),
+    }
+    for layer, name, shapes, opacity in [
+        ("tumour", REGION, result.tumour, 20),
+        ("artefacts", ARTEFACT, [*result.artefacts.values()], 130),
+    ]:
+        if rings := rings_of(shapes or None):
+            sheet.fill(canvas := sheet.blank(), rings, 1)
+            sheet.outline(canvas, rings, 2, 1 + sheet.is_close(result.mpp))
+            layers[layer] = layer_url(canvas, [(*COLOURS[name], opacity), (*COLOURS[name], 255)])
     layers["nuclei"] = _nuclei(sheet, result)
     if result.roi is not None:
         sheet.outline(canvas := sheet.blank(), rings_of(result.roi), 1, 2)
@@ -84,14 +95,14 @@ def _nuclei(sheet: Sheet, result: Result) -> str:
     return layer_url(canvas, [(*COLOURS[name], 255) for name in NUCLEUS_CLASSES])
 
 
-def _heat(sheet: Sheet, heat: Heatmap) -> np.ndarray:
-    """The number of each pixel's colour, between the cells that have a value."""
+def heat_on(sheet: Sheet, result: Result) -> np.ndarray:
+    """The local index at each pixel of the tumour, between the cells that have one; else NaN."""
+    heat, tumour = result.heat_map, sheet.blank()
+    sheet.fill(tumour, rings_of(result.tumour), 1)
     step = heat.downsample * sheet.scale
     x, y = sheet.placed(heat.origin) + step / 2 - 0.5
-    known = ~np.isnan(heat.values)
     sums, weights = (
-        cv2.warpAffine(plane, np.array([[step, 0, x], [0, step, y]]), sheet.rgb.shape[1::-1])
-        for plane in (np.nan_to_num(heat.values), known.astype(np.float32))
+        cv2.warpAffine(plane, np.array([[step, 0, x], [0, step, y]]), tumour.shape[::-1])
+        for plane in (np.nan_to_num(heat.values), (~np.isnan(heat.values)).astype(np.float32))
     )
-    steps = sums / weights.clip(1e-3) * np.float32((HEAT_STEPS - 1) / heat_top(heat)) + 1.5
-    return np.asarray(steps.astype(np.uint8) * (weights > 0.25))
+    return np.where((weights > 0.25) & (tumour > 0), sums / weights.clip(0.25), np.nan)

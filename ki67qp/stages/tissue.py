@@ -94,6 +94,14 @@ def tissue_mask(
     smooth = _smooth(rgb, mpp)
     glass = cv2.inRange(smooth, background.astype(float) * (1 - LEAST_CONTRAST), np.full(3, 255.0))
     unscanned = cv2.inRange(smooth, np.zeros(3), np.zeros(3))
-    size = 2 * int(np.ceil(MARGIN_UM / mpp)) + 1
     tissue = ((glass == 0) & (unscanned == 0)).astype(np.uint8)
-    return np.asarray(cv2.dilate(tissue, np.ones((size, size), np.uint8)) > 0)
+    return np.asarray(cv2.dilate(tissue, _margin(mpp)) > 0)
+
+
+def without_margin(tissue: NDArray[np.bool_], mpp: float) -> NDArray[np.bool_]:
+    """A `tissue_mask` taken back to the tissue's edge. The gaps that it has covered stay in."""
+    return np.asarray(cv2.erode(tissue.view(np.uint8), _margin(mpp)) > 0)
+
+
+def _margin(mpp: float) -> NDArray[np.uint8]:
+    return np.ones((2 * int(np.ceil(MARGIN_UM / mpp)) + 1,) * 2, np.uint8)

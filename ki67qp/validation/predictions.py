@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -27,6 +27,7 @@ from ..qupath.opening import default_out, is_of_qupath
 from ..reading import annotation_files, frame_of, read_annotations
 from ..results import Result
 from ..slides import find_slides, is_slide
+from ..stages.tissue import without_margin
 from .matching import as_nuclei
 
 Predicted: TypeAlias = (
@@ -50,11 +51,12 @@ class Prediction:
 
     @classmethod
     def of_result(cls, result: Result, **more: Any) -> "Prediction":
+        tissue = without_margin(result.tissue.values, result.tissue.downsample * result.mpp)
         known = {
             "record": {**result.provenance, "flags": result.flags},
             "frame": frame_of(result),
             "scored": result.scored_area,
-            "tissue": shapely.MultiPolygon(result.tissue.above(0.5)),
+            "tissue": shapely.MultiPolygon(replace(result.tissue, values=tissue).above(0.5)),
         }
         parts = {name: getattr(result, name) for name in ("tumour", "nuclei", "mpp", "picture")}
         return cls(**(parts | known | more))
