@@ -37,7 +37,9 @@ def layered(drawn: Sequence[tuple[Polygon, bool | None]]) -> list[tuple[MultiPol
 def classed_areas(annotation: Annotation, source: object) -> list[tuple[Polygon, bool | None]]:
     """The polygons of a region whose class says if it is tumour, or None for `Ignore*`."""
     base = class_parts(annotation.class_name)[0]
-    if base not in IS_TUMOUR and base != IGNORE:
+    if (base not in IS_TUMOUR and base != IGNORE) or not shapely.get_dimensions(
+        annotation.geometry
+    ):
         return []
     return [(area, IS_TUMOUR.get(base)) for area in areas_in(checked_shape(annotation, source))]
 

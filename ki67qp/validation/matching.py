@@ -79,7 +79,7 @@ def match(found: Places, true: Places, radius: float) -> Matches:
 
 def marked_classes(marks: pd.DataFrame) -> list[str]:
     """Those that the marks cover. Negative marks cover the positives too."""
-    present = set(marks["class"])
+    present = set(marks["class"].unique())
     others = [name for name in ("immune", "stroma") if present & set(CLASSES[name])]
     if TUMOUR in present:  # some marks do not say whether they are stained
         return ["tumour", *others]
