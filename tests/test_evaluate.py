@@ -48,11 +48,12 @@ def test_the_command_gives_shares_of_exact_area(tmp_path):
     assert "no drawn region" in run("evaluate", found, roi).stderr
 
 
-def test_a_result_is_compared_in_the_tissue_that_it_scored(result):
+def test_a_result_is_compared_in_the_tissue_that_it_scored(field):
+    on_glass = np.full_like(field, 242)
+    on_glass[200:600, 200:500] = field[200:600, 200:500]
+    result = ki67qp.score(on_glass, mpp=0.5)
     figures = ki67qp.evaluate(result, box(-500, -500, 1500, 1500))
-    tissue = figures.cases[["tp_mm2", "fn_mm2"]].sum(axis=None) * 4e6
-    assert tissue == pytest.approx(0.88**2 * 3.708 / 4 * 1000 * 760, 0.12)  # the drawn squircle
-    assert figures["tpr"] == pytest.approx(result.tumour.area / tissue, 1e-3)
+    assert figures["tpr"] == pytest.approx(result.tumour.area / (400 * 300), 0.04)
     assert (figures["ppv"], figures["npv"], figures["tnr"]) == (1, 0, None)
     whole = ki67qp.evaluate(result, result.tumour, box(0, 0, 1000, 760), within="roi")
     assert whole.regions == ["the image"] and figures.regions == ["the tissue in the image"]
@@ -141,6 +142,15 @@ def test_marks_of_another_image_get_no_score_unless_trusted(result, marks, tmp_p
     with pytest.raises(ki67qp.Ki67Error, match="no more than by chance"):
         ki67qp.evaluate(result, path)
     assert ki67qp.evaluate(result, path, trust_alignment=True)["f1"] < 0.5
+
+
+def test_only_what_covers_the_tumour_says_that_there_is_none(result, tmp_path):
+    for partial in ("Ignore*", "Stroma"):
+        path = write_annotations(tmp_path / "a.json", [(partial, box(300, 300, 400, 400))])
+        with pytest.raises(ki67qp.Ki67Error, match="no drawn region"):
+            ki67qp.evaluate(result, path)
+    figures = ki67qp.evaluate(result, write_annotations(path, [("Stroma", box(0, 0, 1000, 760))]))
+    assert (figures["ppv"], figures["npv"], figures["tpr"]) == (0, 1, None)
 
 
 def test_a_rough_outline_is_scored(result):

@@ -17,6 +17,7 @@ from ki67qp.counts import NEGATIVE, POSITIVE
 from ki67qp.maps import Picture
 from ki67qp.outputs import files
 from ki67qp.outputs.geojson import region_features
+from ki67qp.outputs.ledger import publish, staging_in
 from ki67qp.outputs.overlay import draw_overlay
 
 
@@ -202,3 +203,25 @@ def test_names_stay_text(save_tiff, small, out):
     assert scores(out)["image"].tolist() == ["'=1+1.tif", *names[1:]]
     assert all(outcome.folder.parent == out for outcome in outcomes)
     assert "<script>" not in (outcomes[1].folder / "report.html").read_text("utf-8")
+
+
+def test_a_folder_written_by_0_3_0_opens_whole(save_tiff, small, out):
+    """It had fewer columns, and its stored result was compressed, without artefacts or rules."""
+    [first] = ki67qp.score_many(save_tiff("=a.tif", small), out)
+    with np.load(first.folder / "uncorrected.npz") as stored:
+        arrays, head = dict(stored), json.loads(stored["head"].tobytes())
+    del head["artefacts"], head["settings"]["slide"]
+    for key in ("rules", "quality", "device"):
+        del head["fields"][2][key]
+    old = scores(out).iloc[:, :14].assign(hotspot_percent=np.nan)
+    with staging_in(out) as staging:
+        arrays["head"] = np.frombuffer(json.dumps(head).encode(), np.uint8)
+        np.savez_compressed(staging / "uncorrected.npz", **arrays)
+        publish(staging, first.folder)
+        old.to_csv(staging / "scores.csv", index=False)
+        publish(staging, out)
+
+    ki67qp.score_many(save_tiff("b.tif", small), out)
+    pd.testing.assert_frame_equal(scores(out).iloc[:1, :14], old)
+    [again] = ki67qp.rescore(out, images=["=a.tif"])
+    assert again.index_percent == first.index_percent and scores(out)["protocol"].notna().all()

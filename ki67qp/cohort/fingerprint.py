@@ -15,7 +15,6 @@ from ..options import Options
 from ..outputs.ledger import sha256_of
 from ..results import __version__
 from ..slides import Served
-from ..slides.served import path_of
 
 # Of each end of a slide, this much is read. Hashing all of it would take longer than scoring.
 END_BYTES = 2**16
@@ -27,12 +26,9 @@ def digest(*parts: object) -> str:
 
 def slide_signature(image: Path | Served) -> str | None:
     """From the sizes and times of its files, and both ends of the first. None if it has none."""
-    path = image
-    if isinstance(path, Served):
-        *_, source = path.nested()
-        if (path := path_of(str(source.get("uri", "")))) is None:  # type: ignore[assignment]
-            return None
-    assert isinstance(path, Path)
+    path, served = (image.file, image.builder) if isinstance(image, Served) else (image, None)
+    if path is None:
+        return None
     with suppress(OSError), path.open("rb") as file:
         others = {
             ".mrxs": path.with_suffix("").glob("*"),
@@ -41,7 +37,6 @@ def slide_signature(image: Path | Served) -> str | None:
         stats = [one.stat() for one in (path, *sorted(others.get(path.suffix.lower(), ())))]
         start = file.read(END_BYTES)
         file.seek(max(0, stats[0].st_size - END_BYTES))
-        served = image.builder if isinstance(image, Served) else None
         return digest([(s.st_size, s.st_mtime_ns) for s in stats], start, file.read(), served)
     return None
 

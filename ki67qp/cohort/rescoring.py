@@ -82,7 +82,7 @@ def rescore(
         named = image if isinstance(image, Input) else image.input
         source = Path(named.identity) if isinstance(image, Input) else image.served
         own = output.folder_for(named)
-        if isinstance(image, Input) and not Path(named.identity).name == named.name:
+        if isinstance(image, Input) and Path(named.identity).name != named.name:
             raise OutputError(named.name, "it is an image of a project", "Rescore the project")
         if not (own / STORED).exists():
             remedy = "Score it with this version, or give the folder that its results are in"

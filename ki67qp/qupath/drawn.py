@@ -5,7 +5,6 @@ from pathlib import Path, PurePath
 from ..annotations import Annotations, Frame
 from ..annotations.collection import NeedsImage
 from ..errors import ProjectError, RegionError
-from ..slides.served import path_of
 from .project import Project, ProjectImage
 
 
@@ -28,7 +27,7 @@ def _entry(project: Project, image: Frame | str) -> ProjectImage:
     found = (
         [one for one in entries if one.input.name == name]
         or [one for one in entries if str(one.entry["entryID"]) == name]
-        or [one for one in entries if _file_name(one) == name]
+        or [one for one in entries if (file := one.served.file) and file.name == name]
         or [one for one in entries if PurePath(one.input.name).stem == name]
     )
     if len(found) != 1:
@@ -40,9 +39,3 @@ def _entry(project: Project, image: Frame | str) -> ProjectImage:
         cause = f"its image {name} is cropped, turned or otherwise not the file's pixels"
         raise RegionError(project.path, cause, "Score the project, in place of the slide's file")
     return found[0]
-
-
-def _file_name(entry: ProjectImage) -> str | None:
-    *_, source = entry.served.nested()
-    file = path_of(str(source.get("uri", "")))
-    return file.name if file else None

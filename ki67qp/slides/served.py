@@ -42,6 +42,12 @@ class Served:
         raise OnlyQuPathReads(self.name, f"its servers are nested over {MOST_NESTING} deep")
 
     @property
+    def file(self) -> Path | None:
+        """That which its pixels come from, however they are cropped or turned."""
+        *_, source = self.nested()
+        return path_of(str(source.get("uri", "")))
+
+    @property
     def mpp(self) -> tuple[float, float] | None:
         """A size in the unit `px` is none."""
         for builder in self.nested():

@@ -22,14 +22,16 @@ LEAST_MARKS, MOST_MARKS, SEARCH_UM, HIT_UM = 30, 400, 100, 3
 
 
 def check_on_tissue(drawn: shapely.Geometry, tissue: shapely.Geometry, source: str) -> None:
-    """`drawn` is regions or points."""
+    """`drawn` is regions or points. A wide outline around the tissue is on it."""
+    if tissue.is_empty:
+        return
     if drawn.area:
-        share = (drawn & tissue).area / drawn.area
+        share = (drawn & tissue).area / min(drawn.area, tissue.area)
     else:
         shapely.prepare(tissue)
         share = shapely.intersects_xy(tissue, shapely.get_coordinates(drawn)).mean()
-    if share < LEAST_ON_TISSUE and not tissue.is_empty:
-        cause = f"{1 - share:.0%} of it lies on bare glass, so it looks offset or scaled"
+    if share < LEAST_ON_TISSUE:
+        cause = "nearly all of it lies on bare glass, so it looks offset or scaled"
         raise RegionError(source, cause, f"Check its image, --offset-px and --scale. {SURE}")
 
 

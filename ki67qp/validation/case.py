@@ -85,9 +85,9 @@ def compare(
     true, marks = tumour_in(drawn, source), as_nuclei(points)
     regions = [one for one in drawn if one.geometry.area]
     others = [one for one in regions if not classed_areas(one, source)]
-    # With no tumour drawn, only classed regions alone, or an empty file, say that there is none.
-    says_none = not (others or len(points) or (drawn.left_out and not regions))
-    has_regions = found.tumour is not None and (not true.is_empty or says_none)
+    has_regions = found.tumour is not None and (
+        not true.is_empty or _says_none(drawn, found.tumour)
+    )
     has_marks = found.nuclei is not None and len(marks) > 0
     if has_regions and found.drawn_tumour:
         remedy = "Score it again without --drawn-tumour"
@@ -116,6 +116,17 @@ def compare(
     if has_marks:
         counted = [one.geometry for one in others] if roi is None else []
         _compare_nuclei(case, found, marks, limit, ignored, counted, source, settings)
+
+
+def _says_none(drawn: Annotations, found: shapely.Geometry) -> bool:
+    """Whether no `Tumor` means no tumour: nothing is drawn, or most of `found` is ruled out.
+
+    A few such regions may only be corrections, on an image whose tumour nobody has drawn.
+    """
+    classed = (pair for one in drawn for pair in classed_areas(one, drawn.source))
+    if other := [area for area, is_tumour in classed if is_tumour is False]:
+        return bool((found - shapely.union_all(other)).area <= found.area / 2)
+    return not (len(drawn) or drawn.left_out)
 
 
 def _compare_regions(

@@ -86,6 +86,9 @@ def evaluate(
     cutoffs, reading = Rules(protocol=protocol).cutoffs, Reading(classes, offset_px, scale)
     path = Path(truth) if isinstance(truth, str | PathLike) else None
     write_back |= bool(path and path.suffix == SUFFIX)
+    for given in (predicted, truth):
+        if isinstance(given, str | PathLike) and not Path(given).exists():
+            raise Ki67Error(given, "there is no such file or folder", "Check the path")
     only_scores = bool(path and holds_scores(path))
     if score not in SCORES:
         raise Ki67Error("score", f"{score!r} is not known", f"Give one of {', '.join(SCORES)}")
@@ -114,11 +117,10 @@ def evaluate(
             raise run.errors[0]
         cause = "; ".join(["no case can be compared", *run.unmatched[:4]])
         raise RegionError(truth, cause, "Name each file or row after its image")
-    from_table = any("index_percent" in row for rows in run.rows.values() for row in rows)
     design = Design(
         cutoffs=cutoffs,
         radius_um=radius_um,
-        score=score if from_table else None,
+        score=score if run.has_scores else None,
         by=(by,) if isinstance(by, str) else tuple(by),
     )
     return Validation(compared, design, run.unmatched, list(map(str, run.errors)), run.notes)
@@ -136,6 +138,10 @@ class _Run:
         self.unmatched: list[str] = []
         self.errors: list[Ki67Error] = []
         self.notes: list[str] = []
+
+    @property
+    def has_scores(self) -> bool:
+        return any("index_percent" in rows[0] for rows in self.rows.values())
 
     def paired(self, named: Sequence[tuple[str, str | None, T]]) -> dict[int, list[T]]:
         """From each thing's name, and the identity of its image if that is known."""
@@ -212,6 +218,8 @@ class _Run:
                 case.manual_percent = row["index_percent"]
         if self.rows and not rows:
             self.unmatched.append(f"{case.name}: the table has no row for it")
+            if self.has_scores:  # which are not to be pooled with an index from marks
+                case.found_percent = case.manual_percent = None
         return case
 
     def _roi(self, place: int, frame: Frame | None) -> shapely.Geometry | None:
