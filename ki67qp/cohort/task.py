@@ -73,12 +73,8 @@ class Task:
 
 def summary(result: Result) -> str:
     """The result's own line, and the scores that a reader looks for next."""
-    named = {
-        "hotspot_percent": "hotspot {:.1f} %",
-        "who_grade": "WHO grade {}",
-        "allred": "Allred {}",
-    }
-    named["spans_cutoff"] = "the interval spans {}"
+    named = {"spans_cutoff": "the interval spans {}", "hotspot_percent": "hotspot {:.1f} %"}
+    named |= {"who_grade": "WHO grade {}", "allred": "Allred {}"}
     known = {name: score for name in named if (score := result.scores[name]) is not None}
     return "; ".join([str(result), *(named[name].format(score) for name, score in known.items())])
 
