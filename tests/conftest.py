@@ -54,6 +54,14 @@ def qupath():
 
 
 @pytest.fixture
+def qupath_reading_tiles(qupath, save_tiff, field):
+    try:
+        projects.server_of(save_tiff("tiled/a.tif", field, tile=(256, 256)))
+    except projects.J("java.io.IOException"):
+        pytest.skip("this QuPath has no reader for tiled TIFF")
+
+
+@pytest.fixture
 def slide(save_tiff, field):
     return save_tiff("a slide é.tif", field)
 

@@ -160,7 +160,7 @@ def test_dask_gives_the_local_results(cluster, slides, clean, tmp_path):
 
 
 @pytest.mark.qupath
-def test_dask_scores_a_project(cluster, qupath, slides, clean, tmp_path):
+def test_dask_scores_a_project(cluster, qupath_reading_tiles, slides, clean, tmp_path):
     project = projects.new_project(tmp_path / "study", slides / "000.tif", slides / "001.tif")
     outcomes = ki67qp.score_many(project, scheduler=cluster[0])
     local = json.loads((clean / "001/result.json").read_text())

@@ -78,7 +78,7 @@ def test_a_block(kind, text, files, tmp_path, monkeypatch, request):
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "here"))
     monkeypatch.setenv("HOME", str(files / "home"))
     if "qpproj" in text:
-        request.getfixturevalue("qupath")
+        request.getfixturevalue("qupath_reading_tiles")
         study = projects.new_project(Path.cwd() / "study", Path.cwd() / "case1.svs")
         for name, side in [("Tumor bed", 400), ("Tumor", 200)]:
             projects.edit(

@@ -248,7 +248,7 @@ def test_a_project_is_its_own_truth(project, result):
     assert ki67qp.evaluate(project, project) == pytest.approx(ki67qp.evaluate(result, truth), 1e-3)
     assert projects.hashes(project.parent) == before
     for _ in range(2):
-        ki67qp.evaluate(project, project, write_back=True)
+        ki67qp.evaluate(project, project, write_back=True, within="roi")
     found = projects.objects(project).values()
     [missed] = (one for one in found if one["classification"] == "False negative")
     assert missed["area"] == pytest.approx((truth - result.tumour).area, 0.01)

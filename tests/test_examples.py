@@ -25,7 +25,7 @@ IN_QUPATH = ("score_project", "correct_in_qupath")
 )
 def name(request, tmp_path, monkeypatch):
     if request.param in IN_QUPATH:
-        request.getfixturevalue("qupath")
+        request.getfixturevalue("qupath_reading_tiles")
     monkeypatch.chdir(tmp_path)
     return request.param
 
