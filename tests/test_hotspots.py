@@ -14,7 +14,7 @@ from ki67qp.scoring.circles import Circles
 SEEDS, SHARES = st.integers(0, 10**6), st.sampled_from([0, 0.02, 0.3, 0.9, 1])
 
 
-def clumps(seed, share, each=150):
+def clumps(seed, share, each=200):
     rng = np.random.default_rng(seed)
     spread = rng.uniform(5, 200, (6, 1, 2))
     xy = rng.normal(rng.uniform(1000, 1900, (6, 1, 2)), spread, (6, each, 2)).reshape(-1, 2)

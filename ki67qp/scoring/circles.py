@@ -46,14 +46,15 @@ class Circles:
 
     def _measured(self, centres: Points, reach: float) -> Floats:
         near = self.near(centres, reach)
-        distances, brown = np.abs(self.points[near] - centres[:, None]), self.positive[near]
+        (x, y), brown = self._xy[:, near], self.positive[near]
+        squares = (x - centres.real[:, None]) ** 2 + (y - centres.imag[:, None]) ** 2
         if self.radius is not None:
-            within = distances <= self.radius
+            within = squares <= self.radius**2
             counts = (within & brown).sum(axis=1), within.sum(axis=1)
             return np.array([*counts, np.full(len(centres), self.radius)])
         if len(near) >= self.count:
-            nearest = distances.argpartition(self.count - 1)[:, : self.count]
-            radii = np.take_along_axis(distances, nearest[:, -1:], 1)[:, 0]
+            nearest = squares.argpartition(self.count - 1)[:, : self.count]
+            radii = np.sqrt(np.take_along_axis(squares, nearest[:, -1:], 1)[:, 0])
             if radii.max() <= reach:
                 return np.array([brown[nearest].sum(1), np.full(len(radii), self.count), radii])
         return self._measured(centres, 1.5 * reach)

@@ -12,7 +12,8 @@ from .rules import Rules
 
 # The staircases that bound a circle ever more closely, before it is counted.
 STEPS = (2, 3, 6, 12, 24, 48)
-FIRST_BATCH = 64
+# So few circles are sooner counted than bounded.
+FEW = 400
 
 
 def find_hotspots(counted: Counted, rules: Rules) -> list[Circle]:
@@ -44,17 +45,18 @@ def hottest(pieces: list[Circles]) -> Iterator[Circle]:
     def refine(rows: Rows, at: int) -> None:
         parts = np.split(rows, np.searchsorted(rows, starts[1:-1]))
         for piece, start, own in zip(pieces, starts, parts, strict=False):
-            if len(own) and at < len(STEPS):
+            if len(own) > FEW and at < len(STEPS):
                 shares[own] = np.minimum(shares[own], piece.at_most(own - start, STEPS[at]))
+                level[own] += 1
             elif len(own):
                 counted[:, own] = brown, total, radius = piece.measure(own - start)
                 fits = (total >= piece.count) & (radius < room[own])
                 shares[own] = np.where(fits, brown / total, -1)
-        level[rows] += 1
+                level[own] = len(STEPS) + 1
 
     for at in range(2):
-        refine(np.arange(len(centres)), at)
-    batch = FIRST_BATCH
+        refine(np.flatnonzero(level == at), at)
+    batch = FEW
     while True:
         known = np.where(level > len(STEPS), shares, -1)
         best = int(known.argmax())
@@ -71,4 +73,4 @@ def hottest(pieces: list[Circles]) -> Iterator[Circle]:
             yield Circle(centre.real, centre.imag, radius, int(brown), int(total - brown))
             room = np.minimum(room, np.abs(centres - centre) - radius)
             shares[room <= counted[2]] = -1
-            batch = FIRST_BATCH
+            batch = FEW

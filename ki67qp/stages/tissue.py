@@ -44,7 +44,7 @@ def background_colour(rgb: NDArray[np.uint8], mpp: float) -> NDArray[np.float32]
     """
     step = max(1, round(np.sqrt(rgb.size / 1e6)))
     pixels = _smooth(rgb, mpp)[::step, ::step].reshape(-1, 3)
-    brightness = pixels.sum(axis=1)
+    brightness = pixels[:, 0].astype(np.uint16) + pixels[:, 1] + pixels[:, 2]
     scanned = (brightness > 0) & (brightness < 3 * 255)
     if not scanned.any():
         return np.full(3, 255, np.float32)
