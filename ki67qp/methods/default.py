@@ -52,7 +52,7 @@ class Default:
         def work(core: Box, rgb: NDArray[np.uint8]) -> tuple[Columns, list[Polygon], list[Faults]]:
             return *tiler.work(core, rgb), [inspector.work(core, rgb)] if inspects else []
 
-        cores = tiler.cores(scene.limit, ROI_MARGIN_UM, scene.loop.tile_px)
+        cores = tiler.cores(scene.limit, ROI_MARGIN_UM, scene.loop)
         tiles, regions, faults = zip(
             *scene.loop.run("Scoring", cores, tiler.read, work), strict=True
         )

@@ -20,6 +20,7 @@ from ..slides import View
 from ..stages.nuclei import Columns, measure_nuclei
 from .counting import owned
 from .grid import Grid
+from .loop import TileLoop
 from .scene import Scene
 from .survey import Survey
 
@@ -27,6 +28,8 @@ from .survey import Survey
 CELL_PX = 8
 # How far beyond its core a tile uses the model's maps, for peaks and outlines.
 REACH_PX = 16
+# For an image that would otherwise leave cores idle.
+SMALL_TILE_PX = 1024
 
 
 @dataclass(frozen=True)
@@ -54,10 +57,12 @@ class Tiler:
         """What is read for a core."""
         return core.grown(self.halo_px)
 
-    def cores(self, limit: shapely.Geometry, margin_um: float, tile_px: int) -> list[Box]:
+    def cores(self, limit: shapely.Geometry, margin_um: float, loop: TileLoop) -> list[Box]:
         """The tiles with tissue near `limit`. There is always one, so the table has columns."""
-        grid = Grid(self.view, self.survey, self._aligned(tile_px), self.model.spec.align_px)
-        tiles = grid.near(limit, margin_um, (REACH_PX, REACH_PX))
+        for tile_px in (loop.tile_px, min(loop.tile_px, SMALL_TILE_PX)):
+            grid = Grid(self.view, self.survey, self._aligned(tile_px), self.model.spec.align_px)
+            if len(tiles := grid.near(limit, margin_um, (REACH_PX, REACH_PX))) >= loop.cores:
+                break
         return [grid.trimmed(tile, REACH_PX) for tile in tiles]
 
     def read(self, core: Box) -> NDArray[np.uint8]:
