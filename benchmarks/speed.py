@@ -96,8 +96,10 @@ def main() -> None:
     print(f"--help: {statistics.median(time_command('--help')[0] for _ in range(5)):.2f} s")
     with tempfile.TemporaryDirectory() as folder:
         slide = write_mosaic(args.shared, Path(folder, "mosaic.tif"), (FIELD_PX, FIELD_PX))
-        warm = timeit.repeat(lambda: ki67qp.score(slide).scores, number=1, repeat=6)[1:]
-        print(f"A field: {statistics.median(warm):.3f} s warm; {time_score(slide, 5)[1]}")
+        calls = lambda: ki67qp.score(slide), lambda: ki67qp.score(slide).scores
+        warm, scored = (statistics.median(timeit.repeat(call, number=1)) for call in calls)
+        print(f"A field: {warm:.2f} s warm, {scored:.2f} s with every score")
+        print(f"  from the command line: {time_score(slide, 5)[1]}")
 
         ours, line = time_score(write_mosaic(args.shared, slide, (SIDE_PX, SIDE_PX)), 3)
         peers = {"the stand-in": (stand_in(slide), 0.0)}

@@ -51,7 +51,7 @@ def files(field, tmp_path_factory):
         np.hstack([field[200:616, 100:516], control]),
         "Aperio Image Library v12\nx|MPP = 0.5",
     )
-    for name in ("case", "case1", "case2", "slides/case"):
+    for name in ("case", "case1", "case2", "slides/a"):
         tifffile.imwrite(
             folder / f"{name}.svs", rgb, tile=(256, 256), description=head, metadata=None
         )
@@ -62,10 +62,10 @@ def files(field, tmp_path_factory):
     tumour = ki67qp.score(rgb, mpp=0.5).tumour
     squares = [shapely.box(*tile) for tile in Box(0, 0, 416, 416).tiles(208)]
     classed = [("Tumor", s & tumour) for s in squares] + [("Stroma", s - tumour) for s in squares]
-    for name in ("case1", "case2", "corrections", "pathologist", "annotations/case"):
+    for name in ("case1", "case2", "corrections", "pathologist", "annotations/a"):
         write_annotations(folder / f"{name}.geojson", classed)
     write_annotations(folder / "regions.geojson", [("Region*", shapely.box(0, 0, 400, 400))])
-    (folder / "manual.csv").write_text("Case;Ki-67;Grade\ncase;20 %;2")
+    (folder / "manual.csv").write_text("Case;Ki-67;Grade\ncase;20 %;2\na;9;1")
     (folder / "case.xml").write_text(formats.aperio(formats.layer(formats.region())))
     (folder / "crop.xml").write_text(formats.cell_counter(("Positive", [(5, 5)])))
     darkness_model(folder / "exported.onnx")

@@ -154,7 +154,7 @@ class _Run:
             if len(places := by_identity.get(identity or "") or find(name)) == 1:
                 paired[places[0]].append(thing)
             else:
-                names = " or ".join(self.found[place].name for place in places)
+                names = " or ".join(self.found[n].identity or self.found[n].name for n in places)
                 self.unmatched.append(
                     f"{name}: " + (f"it could be {names}" if names else "it has no result")
                 )
