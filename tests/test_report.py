@@ -75,7 +75,10 @@ def test_layers_switch_and_close_ups_have_the_slides_pixels(page, out):
     figures = page.locator(".close-ups label")
     assert figures.count() == len(result.named_circles) > 4
     figures.first.click()
-    assert figures.first.bounding_box()["width"] > 2 * result.hotspots[0].radius_px
+    assert (
+        figures.first.bounding_box()["width"]
+        > (result.hotspots[0].polygon & result.scored_area).area ** 0.5
+    )
 
 
 def test_a_report_prints_on_two_pages_at_most(page, out):

@@ -17,7 +17,7 @@ from .sheet import ARTEFACT, COLOURS, REGION, ROI, Sheet, rings_of
 
 OVERVIEW_PX = 1400
 # A circle that is wider than this in the slide is shown reduced.
-MOST_CLOSE_UP_PX = 2048
+MOST_CLOSE_UP_PX = 4096
 HEAT_STEPS = 50
 _STEPS = np.linspace(0, 255, HEAT_STEPS).astype(np.uint8)[:, None]
 VIRIDIS = cv2.applyColorMap(_STEPS, cv2.COLORMAP_VIRIDIS)[:, 0, ::-1].tolist()
@@ -76,12 +76,15 @@ def overview(result: Result) -> Figure:
 def close_up(result: Result, circle: Circle, slide: Slide | None) -> Figure:
     """Read from the slide, or without one cut from the stored overview."""
     reach = 1.08 * circle.radius_px + 8 / result.mpp
-    bounds = circle.x - reach, circle.y - reach, circle.x + reach, circle.y + reach
+    square = circle.x - reach, circle.y - reach, circle.x + reach, circle.y + reach
+    bounds = Box.around(square, 1).overlap(Box(0, 0, *result.provenance["size_px"]))
     if slide is None:
         picture = result.picture.cut(bounds)
         sheet = Sheet(picture, max(1, 600 / max(picture.rgb.shape)))
     else:
-        view = slide.view(slide.mpp * math.ceil(2 * reach / MOST_CLOSE_UP_PX))
+        view = slide.view(
+            slide.mpp * math.ceil(max(bounds.width, bounds.height) / MOST_CLOSE_UP_PX)
+        )
         box = Box.around(bounds, 1 / view.downsample, BLOCK_PX)
         origin = box.x0 * view.downsample, box.y0 * view.downsample
         picture = Picture(view.read(box, [255] * 3), origin, view.downsample).cut(bounds)
