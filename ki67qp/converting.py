@@ -16,7 +16,7 @@ from .annotations.annotation import OWN_MEASUREMENT
 from .annotations.ownership import Own
 from .annotations.shapes import points
 from .errors import OutputError
-from .geometry import PRECISION_PX, areas_in
+from .geometry import PRECISION_PX, areas_in, one_shape
 from .outputs.geojson import COLOURS
 from .outputs.ledger import write_new
 from .reading import ImageLike, read_annotations
@@ -62,8 +62,7 @@ def _rounded(shape: shapely.Geometry) -> shapely.Geometry:
     )
     if shape.geom_type == "LineString":
         return shape if shape.length else shapely.LineString()
-    parts = areas_in(shape)
-    return parts[0] if len(parts) == 1 else shapely.MultiPolygon(parts)  # 0.5 fails on one part
+    return one_shape(areas_in(shape))
 
 
 def _feature(one: Annotation, number: int) -> dict[str, Any]:

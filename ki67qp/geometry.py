@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 import shapely
 from numpy.typing import ArrayLike, NDArray
-from shapely import LinearRing, Polygon
+from shapely import LinearRing, MultiPolygon, Polygon
 
 # QuPath snaps coordinates to this grid on import, so shapes must be valid on it.
 PRECISION_PX = 0.01
@@ -88,6 +88,11 @@ def parts_of(shapes: ArrayLike) -> list[Polygon]:
     """The polygons among the parts of shapes that are known to be valid."""
     parts = shapely.get_parts(shapely.get_parts(np.asarray(shapes, object)))
     return [part for part in parts if isinstance(part, Polygon) and not part.is_empty]
+
+
+def one_shape(parts: Sequence[Polygon]) -> Polygon | MultiPolygon:
+    """QuPath 0.5 fails on a MultiPolygon of one part."""
+    return parts[0] if len(parts) == 1 else MultiPolygon(parts)
 
 
 def covers(area: shapely.Geometry, part: shapely.Geometry) -> bool:

@@ -18,7 +18,7 @@ from dataclasses import dataclass, field
 
 import shapely
 
-from ..geometry import areas_in
+from ..geometry import areas_in, one_shape
 from .annotation import Annotation
 
 PREFIX = "6b693637"
@@ -29,8 +29,7 @@ _ID = re.compile(PREFIX + r"-....-8(.)00-(....-....)(.{8})".replace(".", "[0-9a-
 
 
 def on_grid(area: shapely.Geometry) -> shapely.Geometry:
-    parts = areas_in(shapely.set_precision(shapely.MultiPolygon(areas_in(area)), GRID_PX))
-    return parts[0] if len(parts) == 1 else shapely.MultiPolygon(parts)  # 0.5 fails on one part
+    return one_shape(areas_in(shapely.set_precision(shapely.MultiPolygon(areas_in(area)), GRID_PX)))
 
 
 def signature(label: str, bounds: Sequence[float], area: float = 0) -> int:

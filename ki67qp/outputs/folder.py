@@ -54,6 +54,11 @@ def folder_name(name: str) -> str:
     return re.sub(r'[\x00-\x1f<>:"/\\|?*]', "_", re.sub(r"\.\w{2,7}$", "", name))[:60]
 
 
+def numbered(stem: str) -> Iterator[str]:
+    """`<stem>`, `<stem>-2` and so on."""
+    return itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+
+
 class OutputFolder:
     """Keeps the results of earlier runs, and may be shared by runs at the same time."""
 
@@ -94,8 +99,7 @@ class OutputFolder:
 
     def folder_for(self, image: Input) -> Path:
         """`<stem>`, or if another image has that, `<stem>-2` and so on."""
-        stem = image.stem.strip(". ") or "image"
-        names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+        names = numbered(image.stem.strip(". ") or "image")
         return next(
             folder
             for folder in (self.path / name for name in names if name.lower() not in OWN)

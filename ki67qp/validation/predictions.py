@@ -114,11 +114,13 @@ def _drawn(source: Annotations | Path, mpp: float | None) -> Prediction:
     return Prediction({}, tumour, nuclei if len(nuclei) else None, mpp or read.mpp)
 
 
-def _of_result(result: Result) -> Candidate:
-    def scores() -> dict[str, Any]:
-        return {**result.provenance, **result.scores, "flags": result.flags}
+def _scores(result: Result) -> dict[str, Any]:
+    return {**result.provenance, **result.scores, "flags": result.flags}
 
-    return Candidate(result.image, partial(Prediction.of_result, result), scores, overlay=result)
+
+def _of_result(result: Result) -> Candidate:
+    load, scores = partial(Prediction.of_result, result), partial(_scores, result)
+    return Candidate(result.image, load, scores, overlay=result)
 
 
 def _of_slide(path: Path, mpp: float | None, progress: Progress | None) -> Candidate:
@@ -126,7 +128,7 @@ def _of_slide(path: Path, mpp: float | None, progress: Progress | None) -> Candi
 
     def load() -> Prediction:
         result = score(path, mpp=mpp, progress=progress)
-        scores.update(result.provenance, **result.scores, flags=result.flags)
+        scores.update(_scores(result))
         return Prediction.of_result(result, frame=frame_of(result)._replace(path=path))
 
     def known() -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """A validation as one page, as tables, and as a map of each case."""
 
-import itertools
 import json
 import math
 from pathlib import Path
@@ -10,7 +9,7 @@ import pandas as pd
 
 from ..annotations.annotation import OWN_MEASUREMENT
 from ..annotations.ownership import on_grid
-from ..outputs.folder import folder_name
+from ..outputs.folder import folder_name, numbered
 from ..outputs.geojson import AGREEMENT, feature, mapping, write_features
 from ..outputs.ledger import Ledger, publish, staging_in
 from ..outputs.pages import jpeg_url, page
@@ -59,8 +58,7 @@ def summary_html(validation: Validation) -> str:
 
 
 def _save_map(case: Case, folder: Path, used: set[str]) -> None:
-    base = MAP + folder_name(case.name)
-    names = itertools.chain([base], (f"{base}-{number}" for number in itertools.count(2)))
+    names = numbered(MAP + folder_name(case.name))
     used.add((stem := next(name for name in names if name.casefold() not in used)).casefold())
     if picture := draw_case(case):
         save_png(picture, folder / f"{stem}.png")
